@@ -1,0 +1,44 @@
+//! Load generators for the servers that Tidings is compared with. `scripts/bench` runs them.
+
+mod jetstream;
+mod load;
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use clap::Parser;
+
+use crate::load::Load;
+
+// The client shares its cores with the server, so a slow allocator would count against the peer.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+const TIME_LIMIT: Duration = Duration::from_secs(300);
+
+/// Measure a peer and print the result as one line of JSON.
+#[derive(Parser)]
+enum Peer {
+    /// Publish, pull and ack through NATS JetStream, with a file store and deduplication.
+    Jetstream {
+        /// A running server with an empty store.
+        #[arg(long, default_value = "nats://127.0.0.1:4222")]
+        url: String,
+        #[command(flatten)]
+        load: Load,
+    },
+}
+
+// On two cores, one client thread is faster than a pool: it leaves more to the server.
+#[tokio::main(flavor = "current_thread")]
+async fn main() -> Result<()> {
+    let Peer::Jetstream { url, load } = Peer::parse();
+    let elapsed = tokio::time::timeout(TIME_LIMIT, jetstream::run(&url, load))
+        .await
+        .with_context(|| format!("not finished after {TIME_LIMIT:?}"))??;
+
+    let (messages, seconds) = (load.messages, elapsed.as_secs_f64());
+    let rate = messages as f64 / seconds;
+    println!(r#"{{"messages":{messages},"seconds":{seconds:.3},"per_second":{rate:.0}}}"#);
+    Ok(())
+}
