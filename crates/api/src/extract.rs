@@ -1,0 +1,86 @@
+//! Reads the parts of a request. Each failure is a problem that names its cause.
+
+use std::time::Duration;
+
+use axum::body::HttpBody;
+use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::request::Parts;
+use http_body_util::BodyExt;
+use serde::de::DeserializeOwned;
+use tidings_core::limits::REQUEST_BYTES_MAX;
+
+use crate::problem::{Kind, Refusal, Result};
+
+const BODY_WAIT: Duration = Duration::from_secs(60);
+/// A body past the limit is still read, and dropped, up to this size. Many clients do not look at
+/// the answer until they have sent everything.
+const DISCARD_BYTES_MAX: usize = 8 * REQUEST_BYTES_MAX;
+
+/// A JSON body, whatever its content type says. An empty one counts as `{}`.
+pub struct Body<T>(pub T);
+
+pub struct Query<T>(pub T);
+
+pub struct Path<T>(pub T);
+
+impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
+    type Rejection = Refusal;
+
+    async fn from_request(request: Request, _: &S) -> Result<Self> {
+        let too_slow = |_| Refusal::new(Kind::TooSlow, "the body did not arrive within a minute");
+        let bytes = tokio::time::timeout(BODY_WAIT, read(request.into_body()))
+            .await
+            .map_err(too_slow)??;
+        Ok(Self(tidings_wire::from_json(if bytes.is_empty() { b"{}" } else { &bytes })?))
+    }
+}
+
+async fn read(mut body: axum::body::Body) -> Result<Vec<u8>> {
+    let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+    let mut bytes = Vec::with_capacity(announced.min(1 << 20));
+    let mut length = 0;
+    while length.max(announced) <= DISCARD_BYTES_MAX
+        && let Some(frame) = body.frame().await
+    {
+        let frame = frame.map_err(|error| {
+            Refusal::new(Kind::Malformed, format!("the body broke off: {error}"))
+        })?;
+        let data = frame.into_data().unwrap_or_default();
+        length += data.len();
+        if length.max(announced) <= REQUEST_BYTES_MAX {
+            bytes.extend_from_slice(&data);
+        }
+    }
+    if length.max(announced) > REQUEST_BYTES_MAX {
+        return Err(Refusal::new(
+            Kind::TooLarge,
+            "the request is too large: the limit is 16 MiB; send less at a time",
+        ));
+    }
+    Ok(bytes)
+}
+
+impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        // A form sends `status=` for a field that was left empty.
+        let pairs = form_urlencoded::parse(parts.uri.query().unwrap_or_default().as_bytes());
+        let given = pairs.filter(|(_, value)| !value.is_empty());
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        let fields = serde_urlencoded::Deserializer::new(form_urlencoded::parse(query.as_bytes()));
+        serde_path_to_error::deserialize(fields)
+            .map(Self)
+            .map_err(|error| Refusal::new(Kind::Malformed, error))
+    }
+}
+
+impl<T: DeserializeOwned + Send, S: Send + Sync> FromRequestParts<S> for Path<T> {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, state: &S) -> Result<Self> {
+        let path = axum::extract::Path::from_request_parts(parts, state).await;
+        path.map(|path| Self(path.0))
+            .map_err(|error| Refusal::new(Kind::Malformed, error.body_text()))
+    }
+}

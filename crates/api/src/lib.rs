@@ -1,0 +1,28 @@
+//! The HTTP API. Each handler decodes, calls the engine, and encodes.
+
+mod auth;
+mod extract;
+mod problem;
+mod routes;
+mod server;
+
+use std::sync::Arc;
+
+use tidings_engine::Engine;
+use tidings_wire::Sender;
+
+pub use routes::openapi;
+pub use server::serve;
+
+pub struct Settings {
+    pub admin_key: String,
+    /// Fills in what a message's `sender` leaves out.
+    pub system_sender: Sender,
+}
+
+struct Context {
+    engine: Engine,
+    settings: Settings,
+}
+
+type App = axum::extract::State<Arc<Context>>;

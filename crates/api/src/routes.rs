@@ -1,0 +1,81 @@
+//! All routes, and the OpenAPI description that is generated from them.
+
+mod destinations;
+mod health;
+mod inbox;
+mod log;
+mod messages;
+mod queues;
+
+use std::sync::Arc;
+
+use axum::http::{Method, Uri};
+use axum::routing::get;
+use axum::{Json, Router, middleware};
+use tidings_wire::Problem;
+use utoipa::OpenApi;
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa_axum::router::OpenApiRouter;
+
+use crate::problem::{Kind, PROBLEM_JSON, Refusal};
+use crate::{Context, auth};
+
+type Routes = OpenApiRouter<Arc<Context>>;
+
+#[derive(OpenApi)]
+#[openapi(
+    info(title = "Tidings", description = "Hand over a message once, and Tidings delivers it."),
+    components(schemas(Problem)),
+    security(("key" = []))
+)]
+struct Frame;
+
+fn keyed_routes() -> Routes {
+    let groups = [
+        messages::routes(),
+        queues::routes(),
+        inbox::routes(),
+        log::routes(),
+        destinations::routes(),
+    ];
+    groups.into_iter().fold(Routes::new(), Routes::merge)
+}
+
+pub fn router(context: Arc<Context>) -> Router {
+    let keyed = keyed_routes()
+        .route_layer(middleware::from_fn_with_state(context.clone(), auth::require_key));
+    Router::from(keyed.merge(health::routes()))
+        .route("/openapi.json", get(async || Json(openapi())))
+        .fallback(async |uri: Uri| {
+            Refusal::new(
+                Kind::NotFound,
+                format!("no call has the path {}; /openapi.json lists them", uri.path()),
+            )
+        })
+        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
+            Refusal::new(Kind::WrongMethod, format!("{} does not take {method}", uri.path()))
+        })
+        .with_state(context)
+}
+
+pub fn openapi() -> utoipa::openapi::OpenApi {
+    let mut api = Routes::with_openapi(Frame::openapi())
+        .merge(keyed_routes())
+        .merge(health::routes())
+        .into_openapi();
+    let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
+    api.components.get_or_insert_default().add_security_scheme("key", bearer);
+    let problem = ResponseBuilder::new()
+        .description("An error. `detail` names the cause.")
+        .content(PROBLEM_JSON, Content::new(Some(Ref::from_schema_name("Problem"))))
+        .build();
+    for path in api.paths.paths.values_mut() {
+        let operations =
+            [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete];
+        for operation in operations.into_iter().flatten() {
+            operation.responses.responses.insert("default".to_owned(), problem.clone().into());
+        }
+    }
+    api
+}

@@ -1,0 +1,44 @@
+use axum::Json;
+use tidings_wire::{Destination, List};
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::App;
+use crate::extract::Path;
+use crate::problem::Result;
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(list_destinations)).routes(routes!(pause)).routes(routes!(resume))
+}
+
+/// List destinations and queues
+#[utoipa::path(get, path = "/v1/destinations", tag = "Destinations",
+    responses((status = 200, body = List<Destination>)))]
+async fn list_destinations(app: App) -> Result<Json<List<Destination>>> {
+    Ok(Json(List { items: app.engine.destinations().await?.into_iter().map(shown).collect() }))
+}
+
+/// Hold a destination's deliveries
+///
+/// They spend no attempts, though their `ttl` runs on. A pause lasts through restarts.
+#[utoipa::path(post, path = "/v1/destinations/{name}/pause", tag = "Destinations", params(("name" = String, Path)),
+    responses((status = 200, body = Destination)))]
+async fn pause(app: App, Path(name): Path<String>) -> Result<Json<Destination>> {
+    Ok(Json(shown(app.engine.set_paused(&name, true).await?)))
+}
+
+/// Let a paused destination's deliveries go
+#[utoipa::path(post, path = "/v1/destinations/{name}/resume", tag = "Destinations", params(("name" = String, Path)),
+    responses((status = 200, body = Destination)))]
+async fn resume(app: App, Path(name): Path<String>) -> Result<Json<Destination>> {
+    Ok(Json(shown(app.engine.set_paused(&name, false).await?)))
+}
+
+fn shown(destination: tidings_engine::Destination) -> Destination {
+    Destination::new(
+        &destination.name,
+        &destination.tally,
+        destination.is_paused,
+        destination.oldest_age,
+    )
+}

@@ -1,0 +1,105 @@
+use axum::Json;
+use axum::http::{HeaderMap, StatusCode};
+use tidings_core::invalid::Invalid;
+use tidings_wire::{Accepted, Batch, BatchResults, Message, MessageStatus, Wait};
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::App;
+use crate::extract::{Body, Path, Query};
+use crate::problem::Result;
+
+const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
+
+pub fn routes() -> Routes {
+    Routes::new()
+        .routes(routes!(send))
+        .routes(routes!(send_batch))
+        .routes(routes!(get_message, recall))
+}
+
+/// Send a message
+///
+/// Answers once it is on disk. The same id with other addresses or content is a 409.
+#[utoipa::path(post, path = "/v1/messages", tag = "Messages", request_body = Message,
+    params(("Idempotency-Key" = Option<String>, Header, description = "The same as `id`.")),
+    responses(
+        (status = 201, body = Accepted, description = "Stored."),
+        (status = 200, body = Accepted, description = "A duplicate: nothing was added."),
+    ))]
+async fn send(
+    app: App,
+    headers: HeaderMap,
+    Body(mut message): Body<Message>,
+) -> Result<(StatusCode, Json<Accepted>)> {
+    if let Some(key) = idempotency_key(&headers)? {
+        if message.id.as_deref().is_some_and(|id| !id.is_empty() && id != key) {
+            return Err(
+                Invalid::new(IDEMPOTENCY_KEY, "differs from `id`; give only one of them").into()
+            );
+        }
+        message.id = Some(key.to_owned());
+    }
+    let accepted = app.engine.send(message).await?;
+    Ok((status_of(accepted.duplicate), Json(accepted)))
+}
+
+/// Send a batch
+///
+/// It is stored whole or not at all, and an error names the message's index.
+#[utoipa::path(post, path = "/v1/batches", tag = "Messages", request_body = Batch,
+    responses(
+        (status = 201, body = BatchResults, description = "Stored."),
+        (status = 200, body = BatchResults, description = "All are duplicates: nothing was added."),
+    ))]
+async fn send_batch(
+    app: App,
+    headers: HeaderMap,
+    Body(batch): Body<Batch>,
+) -> Result<(StatusCode, Json<BatchResults>)> {
+    let mut messages = batch.messages;
+    // So that a retry of the whole request doubles nothing.
+    if let Some(key) = idempotency_key(&headers)? {
+        for (index, message) in messages.iter_mut().enumerate() {
+            message.id.take_if(|id| id.is_empty());
+            message.id.get_or_insert_with(|| format!("{key}:{index}"));
+        }
+    }
+    let results = app.engine.send_batch(messages).await?;
+    Ok((
+        status_of(results.iter().all(|accepted| accepted.duplicate)),
+        Json(BatchResults { results }),
+    ))
+}
+
+fn status_of(duplicate: bool) -> StatusCode {
+    if duplicate { StatusCode::OK } else { StatusCode::CREATED }
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<&str>> {
+    let key = headers.get(IDEMPOTENCY_KEY).filter(|key| !key.is_empty());
+    let key = key.map(|key| str::from_utf8(key.as_bytes())).transpose();
+    Ok(key.map_err(|_| Invalid::new(IDEMPOTENCY_KEY, "not UTF-8"))?)
+}
+
+/// A message, with its deliveries
+#[utoipa::path(get, path = "/v1/messages/{id}", tag = "Send log", params(("id" = String, Path), Wait),
+    responses((status = 200, body = MessageStatus)))]
+async fn get_message(
+    app: App,
+    Path(id): Path<String>,
+    Query(query): Query<Wait>,
+) -> Result<Json<MessageStatus>> {
+    let log = app.engine.message(&id, query.wait).await?;
+    Ok(Json(MessageStatus::new(&log.message, log.deliveries)))
+}
+
+/// Recall a message
+///
+/// Cancels its pending and dead deliveries, and takes it back from inboxes. Its id stays taken.
+#[utoipa::path(delete, path = "/v1/messages/{id}", tag = "Send log", params(("id" = String, Path)),
+    responses((status = 200, body = MessageStatus)))]
+async fn recall(app: App, Path(id): Path<String>) -> Result<Json<MessageStatus>> {
+    let log = app.engine.recall(&id).await?;
+    Ok(Json(MessageStatus::new(&log.message, log.deliveries)))
+}

@@ -1,0 +1,45 @@
+use axum::Json;
+use axum::http::header::CONTENT_TYPE;
+use axum::response::IntoResponse;
+use tidings_wire::{Pull, Pulled, PulledJson, Settle, Settled};
+use utoipa_axum::routes;
+
+use super::Routes;
+use crate::App;
+use crate::extract::{Body, Path};
+use crate::problem::{Kind, Refusal, Result};
+
+pub fn routes() -> Routes {
+    Routes::new().routes(routes!(pull)).routes(routes!(settle))
+}
+
+/// Take deliveries from a queue
+///
+/// Each is leased: settle it before the lease runs out, or it is tried again.
+#[utoipa::path(post, path = "/v1/queues/{name}/pull", tag = "Workers", params(("name" = String, Path)),
+    request_body = Pull, responses((status = 200, body = Pulled)))]
+async fn pull(
+    app: App,
+    Path(name): Path<String>,
+    Body(pull): Body<Pull>,
+) -> Result<impl IntoResponse> {
+    let leased = app.engine.pull(&name, pull).await?;
+    let mut json =
+        PulledJson::with_capacity(leased.iter().map(|one| one.message.size_bytes() + 128).sum());
+    for one in &leased {
+        json.push(one.token, one.attempt, one.late, &one.message)
+            .map_err(|damaged| Refusal::new(Kind::Fault, damaged))?;
+    }
+    Ok(([(CONTENT_TYPE, "application/json")], json.finish()))
+}
+
+/// Answer for pulled deliveries
+#[utoipa::path(post, path = "/v1/queues/{name}/settle", tag = "Workers", params(("name" = String, Path)),
+    request_body = Settle, responses((status = 200, body = Settled)))]
+async fn settle(
+    app: App,
+    Path(name): Path<String>,
+    Body(settle): Body<Settle>,
+) -> Result<Json<Settled>> {
+    Ok(Json(Settled { stale: app.engine.settle(&name, settle).await? }))
+}

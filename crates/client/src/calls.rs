@@ -1,0 +1,110 @@
+//! One method for each call of the API.
+
+use reqwest::Method;
+use serde::{Deserialize, Serialize};
+use tidings_wire::*;
+
+use crate::transport::{Client, Result, answer};
+
+/// How far a replay or a cancel has come.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub enum Swept {
+    /// It is done, for this many deliveries.
+    #[serde(rename = "replayed", alias = "cancelled")]
+    Count(u64),
+    /// They are many. Follow this id with [`Client::job`].
+    #[serde(rename = "job")]
+    Job(String),
+}
+
+impl Client {
+    /// Returns once the message is on disk.
+    pub async fn send(&self, message: &Message) -> Result<Accepted> {
+        answer(self.post(&["messages"])?.json(message)).await
+    }
+
+    /// Stores all of the messages or none. Answers in their order.
+    pub async fn send_batch(&self, messages: &[Message]) -> Result<Vec<Accepted>> {
+        #[derive(Serialize)]
+        struct Borrowed<'a> {
+            messages: &'a [Message],
+        }
+
+        let request = self.post(&["batches"])?.json(&Borrowed { messages });
+        Ok(answer::<BatchResults>(request).await?.results)
+    }
+
+    /// With `wait`, answers once every delivery has ended.
+    pub async fn message(&self, id: &str, wait: Option<Span>) -> Result<MessageStatus> {
+        answer(self.request(Method::GET, &["messages", id], wait)?.query(&Wait { wait })).await
+    }
+
+    /// Cancels what is pending or dead, and takes the message back from inboxes.
+    pub async fn recall(&self, id: &str) -> Result<MessageStatus> {
+        answer(self.delete(&["messages", id])?).await
+    }
+
+    /// Newest first.
+    pub async fn deliveries(&self, query: &LogQuery) -> Result<Page<Delivery>> {
+        answer(self.get(&["deliveries"])?.query(query)).await
+    }
+
+    pub async fn replay(&self, selection: &Selection) -> Result<Swept> {
+        answer(self.post(&["deliveries", "replay"])?.json(selection)).await
+    }
+
+    pub async fn cancel(&self, selection: &Selection) -> Result<Swept> {
+        answer(self.post(&["deliveries", "cancel"])?.json(selection)).await
+    }
+
+    /// With `wait`, answers once the job is done.
+    pub async fn job(&self, id: &str, wait: Option<Span>) -> Result<Job> {
+        answer(self.request(Method::GET, &["jobs", id], wait)?.query(&Wait { wait })).await
+    }
+
+    pub async fn destinations(&self) -> Result<Vec<Destination>> {
+        Ok(answer::<List<Destination>>(self.get(&["destinations"])?).await?.items)
+    }
+
+    pub async fn pause(&self, destination: &str) -> Result<Destination> {
+        answer(self.post(&["destinations", destination, "pause"])?).await
+    }
+
+    pub async fn resume(&self, destination: &str) -> Result<Destination> {
+        answer(self.post(&["destinations", destination, "resume"])?).await
+    }
+
+    /// Leases ready deliveries, oldest timestamp first.
+    pub async fn pull(&self, queue: &str, pull: &Pull) -> Result<Vec<Leased>> {
+        let request = self.request(Method::POST, &["queues", queue, "pull"], pull.wait)?.json(pull);
+        Ok(answer::<Pulled>(request).await?.deliveries)
+    }
+
+    /// Returns the tokens whose lease was over.
+    pub async fn settle(&self, queue: &str, settle: &Settle) -> Result<Vec<Token>> {
+        Ok(answer::<Settled>(self.post(&["queues", queue, "settle"])?.json(settle)).await?.stale)
+    }
+
+    /// Newest first.
+    pub async fn items(&self, recipient: &str, query: &ItemQuery) -> Result<InboxPage> {
+        answer(self.get(&["inboxes", recipient, "items"])?.query(query)).await
+    }
+
+    pub async fn item(&self, recipient: &str, id: &str) -> Result<Item> {
+        answer(self.get(&["inboxes", recipient, "items", id])?).await
+    }
+
+    pub async fn counts(&self, recipient: &str) -> Result<Counts> {
+        answer(self.get(&["inboxes", recipient, "counts"])?).await
+    }
+
+    pub async fn mark(&self, recipient: &str, mark: &Mark) -> Result<Counts> {
+        Ok(answer::<WithCounts>(self.post(&["inboxes", recipient, "mark"])?.json(mark))
+            .await?
+            .counts)
+    }
+
+    pub async fn delete_item(&self, recipient: &str, id: &str) -> Result<Counts> {
+        Ok(answer::<WithCounts>(self.delete(&["inboxes", recipient, "items", id])?).await?.counts)
+    }
+}

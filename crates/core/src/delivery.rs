@@ -1,0 +1,238 @@
+//! One message on its way to one address.
+
+mod transition;
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+pub use transition::{Event, Verdict};
+
+use crate::Name;
+use crate::address::Address;
+use crate::number::Number;
+use crate::policy::Policy;
+use crate::record::Key;
+use crate::submission::Submission;
+use crate::time::{Span, Time, Timestamp};
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Delivery {
+    pub number: Number,
+    pub message: Number,
+    pub to: Address,
+    /// The message's type.
+    pub kind: Name,
+    /// Its lane's key within the destination.
+    pub lane: Option<Name>,
+    pub rank: Rank,
+    pub body_bytes: u32,
+    pub state: State,
+    /// Since it was accepted or last replayed, the one under way included.
+    pub attempts: u32,
+    /// How many of those ended because the lease ran out.
+    pub lapses: u32,
+    pub due_at: Time,
+    pub ttl: Option<Span>,
+    pub created_at: Time,
+    pub updated_at: Time,
+    pub history: Vec<Attempt>,
+}
+
+/// A delivery's place in the order: by timestamp, then arrival.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Rank {
+    pub timestamp: Timestamp,
+    pub arrival: Number,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum State {
+    /// Not due yet, and so not in its lane.
+    Scheduled,
+    Waiting {
+        hold: Option<Hold>,
+        /// Nothing of its lane is ahead of it.
+        is_head: bool,
+    },
+    Leased(Lease),
+    Delivered,
+    /// Delivered, then taken back.
+    Recalled,
+    Dead {
+        blocks_lane: bool,
+    },
+    Expired,
+    Cancelled,
+}
+
+/// Why a waiting delivery may not go yet, and until when.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Hold {
+    ReorderWindow(Time),
+    Retry(Time),
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Lease {
+    pub nonce: u32,
+    pub until: Time,
+    pub length: Span,
+    /// The pull took other deliveries too, any of which may be what crashes the worker.
+    pub shared: bool,
+}
+
+/// Where a delivery stands, as users see it.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, ToSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Status {
+    Pending,
+    Delivered,
+    Dead,
+    Expired,
+    Cancelled,
+    Skipped,
+}
+
+/// One try, as the send log shows it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Attempt {
+    /// Starts at 1, and again after a replay.
+    pub attempt: u32,
+    /// When it ended.
+    pub at: Time,
+    pub outcome: Outcome,
+    pub error: Option<String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    Delivered,
+    Failed,
+    Rejected,
+    LeaseExpired,
+}
+
+impl Status {
+    pub const ALL: [Self; 6] =
+        [Self::Pending, Self::Delivered, Self::Dead, Self::Expired, Self::Cancelled, Self::Skipped];
+}
+
+impl Hold {
+    pub fn until(self) -> Time {
+        let (Self::ReorderWindow(until) | Self::Retry(until)) = self;
+        until
+    }
+}
+
+impl State {
+    pub fn status(self) -> Status {
+        match self {
+            Self::Scheduled | Self::Waiting { .. } | Self::Leased(_) => Status::Pending,
+            Self::Delivered | Self::Recalled => Status::Delivered,
+            Self::Dead { .. } => Status::Dead,
+            Self::Expired => Status::Expired,
+            Self::Cancelled => Status::Cancelled,
+        }
+    }
+
+    /// Whether it could be handed out now.
+    pub fn is_ready(self) -> bool {
+        self == Self::Waiting { hold: None, is_head: true }
+    }
+
+    pub fn is_waiting(self) -> bool {
+        matches!(self, Self::Waiting { .. })
+    }
+
+    pub fn is_leased(self) -> bool {
+        matches!(self, Self::Leased(_))
+    }
+}
+
+impl Delivery {
+    /// The delivery to the submission's `index`th address. [`Event::Tick`] sets it going.
+    pub fn new(
+        submission: &Submission,
+        message: Number,
+        index: usize,
+        timestamp: Timestamp,
+        policy: &Policy,
+        now: Time,
+    ) -> Self {
+        let number = message.plus(index);
+        let to = submission.to[index].clone();
+        Self {
+            number,
+            message,
+            lane: policy.lane_of(submission, &to),
+            to,
+            kind: submission.kind.clone(),
+            rank: Rank { timestamp, arrival: number },
+            body_bytes: submission.body.len() as u32,
+            state: State::Scheduled,
+            attempts: 0,
+            lapses: 0,
+            due_at: submission.due_at(now),
+            ttl: submission.ttl.or(policy.ttl),
+            created_at: now,
+            updated_at: now,
+            history: Vec::new(),
+        }
+    }
+
+    pub fn status(&self) -> Status {
+        self.state.status()
+    }
+
+    pub fn lane_key(&self) -> Option<Key> {
+        self.lane.as_ref().map(|key| Key::lane(self.to.destination(), key))
+    }
+
+    /// How long it has been both accepted and due.
+    pub fn age(&self, now: Time) -> Span {
+        (now - self.due_at.max(self.created_at)).max(Span::ZERO)
+    }
+
+    pub fn expires_at(&self) -> Option<Time> {
+        self.ttl.map(|ttl| self.due_at + ttl)
+    }
+
+    /// The deadline itself counts as past, as in the index of timers.
+    pub fn is_past_ttl(&self, now: Time) -> bool {
+        self.expires_at().is_some_and(|deadline| now >= deadline)
+    }
+
+    /// When time alone will next change it.
+    pub fn timer(&self) -> Option<Time> {
+        match self.state {
+            State::Scheduled => Some(self.due_at),
+            State::Waiting { hold, .. } => {
+                hold.map(Hold::until).into_iter().chain(self.expires_at()).min()
+            }
+            State::Leased(lease) => Some(lease.until),
+            _ => None,
+        }
+    }
+
+    /// The earliest time at which it may be tried, if it is waiting for that.
+    pub fn next_attempt_at(&self) -> Option<Time> {
+        match self.state {
+            State::Scheduled => Some(self.due_at),
+            State::Waiting { hold, .. } => Some(hold.map_or(self.updated_at, Hold::until)),
+            _ => None,
+        }
+    }
+
+    pub fn last_error(&self) -> Option<&str> {
+        self.history.iter().rev().find_map(|attempt| attempt.error.as_deref())
+    }
+
+    /// Whether it may be what crashed a worker, and so must be pulled on its own: after two lost
+    /// leases, or after one if the next attempt is its last.
+    pub fn is_suspect(&self, policy: &Policy) -> bool {
+        self.lapses >= 2 || (self.lapses == 1 && self.attempts as usize >= policy.retry.len())
+    }
+}

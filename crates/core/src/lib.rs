@@ -1,0 +1,30 @@
+//! The types of Tidings and every rule about them.
+//!
+//! Nothing here does I/O, and time is an argument, so a week of retries tests instantly.
+
+pub mod address;
+pub mod claim;
+pub mod delivery;
+mod fingerprint;
+pub mod inbox;
+pub mod index;
+pub mod invalid;
+pub mod job;
+pub mod lane;
+pub mod limits;
+pub mod log;
+pub mod message;
+pub mod number;
+pub mod policy;
+pub mod record;
+pub mod stored;
+pub mod submission;
+pub mod tally;
+mod text;
+pub mod time;
+pub mod token;
+
+pub use text::shorten;
+
+/// A short text, kept off the heap when it fits.
+pub type Name = compact_str::CompactString;

@@ -1,0 +1,24 @@
+//! The limits that users meet. `docs/api.md` lists them.
+
+use crate::time::Span;
+
+pub const NAME_BYTES_MAX: usize = 200;
+pub const MESSAGE_BYTES_MAX: usize = 1 << 20;
+pub const REQUEST_BYTES_MAX: usize = 16 << 20;
+pub const JSON_DEPTH_MAX: usize = 64;
+pub const ADDRESSES_MAX: usize = 1_000;
+pub const BATCH_DELIVERIES_MAX: usize = 10_000;
+pub const PULL_MAX: usize = 1_000;
+/// A pull or a page stops short once its messages add up to this.
+pub const ANSWER_BYTES_MAX: usize = 8 << 20;
+pub const SETTLE_TOKENS_MAX: usize = 10_000;
+pub const PAGE_MAX: usize = 1_000;
+/// For each list of ids, or of types, in one request.
+pub const IDS_MAX: usize = 1_000;
+pub const WAIT_MAX: Span = Span::seconds(300);
+pub const LEASE_MAX: Span = Span::hours(12);
+pub const SPAN_MAX: Span = Span::days(3_650);
+/// A delivery keeps its latest attempts only, so that replays cannot grow it for ever.
+pub const HISTORY_MAX: usize = 50;
+/// Longer error texts are cut.
+pub const ERROR_BYTES_MAX: usize = 1_000;

@@ -1,0 +1,107 @@
+//! How the operator wants a destination's deliveries treated.
+
+use std::collections::BTreeMap;
+
+use serde::Deserialize;
+
+use crate::Name;
+use crate::address::{Address, Route};
+use crate::invalid::Invalid;
+use crate::submission::{Submission, check_ttl};
+use crate::time::Span;
+
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Policy {
+    /// The waits between attempts.
+    pub retry: Vec<Span>,
+    pub order_by: OrderBy,
+    /// Each delivery is held this long, so that an earlier one can overtake it.
+    pub reorder_window: Span,
+    pub on_dead: OnDead,
+    /// For messages that give none.
+    pub ttl: Option<Span>,
+}
+
+/// What puts deliveries into the same lane.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OrderBy {
+    #[default]
+    OrderKey,
+    Queue,
+    Service,
+    Type,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnDead {
+    #[default]
+    Continue,
+    /// A dead delivery holds its lane until it is replayed or cancelled.
+    Block,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            retry: [1, 2, 4].map(Span::seconds).to_vec(),
+            order_by: OrderBy::default(),
+            reorder_window: Span::ZERO,
+            on_dead: OnDead::default(),
+            ttl: None,
+        }
+    }
+}
+
+impl Policy {
+    pub fn check(&self) -> Result<(), Invalid> {
+        check_ttl(self.ttl)
+    }
+
+    /// The wait after that many failed attempts, if another is allowed.
+    ///
+    /// `chance` adds up to a tenth, so that deliveries which failed together come back apart.
+    pub fn wait_after(&self, attempts: u32, chance: u64) -> Option<Span> {
+        let Span(wait) = *self.retry.get(attempts.checked_sub(1)? as usize)?;
+        Some(Span(wait + (chance % (wait as u64 / 10 + 1)) as i64))
+    }
+
+    pub fn lane_of(&self, submission: &Submission, to: &Address) -> Option<Name> {
+        match self.order_by {
+            // An inbox is ordered by when its items came due.
+            _ if to.is_local() => None,
+            OrderBy::OrderKey => submission.order_key.clone(),
+            OrderBy::Queue => Some(Name::default()),
+            OrderBy::Service => Some(submission.service.clone().unwrap_or_default()),
+            OrderBy::Type => Some(submission.kind.clone()),
+        }
+    }
+}
+
+/// Every destination's policy.
+#[derive(Debug, Clone, Default)]
+pub struct Policies {
+    queues: BTreeMap<String, Policy>,
+    default: Policy,
+}
+
+impl Policies {
+    pub fn new(queues: BTreeMap<String, Policy>) -> Self {
+        Self { queues, default: Policy::default() }
+    }
+
+    pub fn of(&self, to: &Address) -> &Policy {
+        match to.route() {
+            Route::Queue { name } => self.queues.get(name).unwrap_or(&self.default),
+            _ => &self.default,
+        }
+    }
+
+    /// The destinations that exist before anything is sent.
+    pub fn destinations(&self) -> impl Iterator<Item = Name> {
+        let queues = self.queues.keys().map(|name| Address::queue(name).destination().into());
+        queues.chain([crate::address::INBOX.into()])
+    }
+}

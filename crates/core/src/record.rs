@@ -1,0 +1,159 @@
+//! The small things that a store keeps under a key: lanes, counts, inbox items, jobs.
+//!
+//! A back end treats them all alike, so a new kind costs it nothing.
+
+use std::ops::RangeInclusive;
+
+use compact_str::{ToCompactString, format_compact};
+use serde::{Deserialize, Serialize};
+
+use crate::Name;
+use crate::inbox::{Inbox, Item, Shelf};
+use crate::index::Order;
+use crate::job::Job;
+use crate::lane::Lane;
+use crate::number::Number;
+use crate::tally::{Pause, Tally};
+use crate::time::Time;
+
+/// Keys sort by their fields, in order. A scan stays within one space and owner, so a back end
+/// may place each owner's records together, and apart from the others.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Key {
+    pub space: Space,
+    pub owner: Name,
+    pub slot: Name,
+}
+
+/// The numbers are part of the stored format.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub enum Space {
+    Tallies = 0,
+    Pauses = 1,
+    Jobs = 2,
+    Lanes = 3,
+    Inboxes = 4,
+}
+
+impl Space {
+    /// Whether [`Record::alarm`] can be set for a record here.
+    pub fn has_alarms(self) -> bool {
+        matches!(self, Self::Jobs | Self::Lanes)
+    }
+}
+
+/// A bounded read of one owner's records.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct RecordScan {
+    pub space: Space,
+    pub owner: Name,
+    pub slots: RangeInclusive<Name>,
+    pub order: Order,
+    pub limit: usize,
+}
+
+/// A type that is stored as one variant of [`Record`].
+pub trait Kept: Into<Record> + Clone {
+    fn of(record: &Record) -> Option<&Self>;
+    fn of_mut(record: &mut Record) -> Option<&mut Self>;
+}
+
+macro_rules! records {
+    ($($kind:ident),+) => {
+        /// The order of the variants is part of the stored format.
+        #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+        pub enum Record {
+            $($kind($kind)),+
+        }
+
+        $(
+            impl From<$kind> for Record {
+                fn from(value: $kind) -> Self {
+                    Self::$kind(value)
+                }
+            }
+
+            impl Kept for $kind {
+                fn of(record: &Record) -> Option<&Self> {
+                    if let Record::$kind(value) = record { Some(value) } else { None }
+                }
+
+                fn of_mut(record: &mut Record) -> Option<&mut Self> {
+                    if let Record::$kind(value) = record { Some(value) } else { None }
+                }
+            }
+        )+
+    };
+}
+
+records!(Tally, Pause, Job, Lane, Inbox, Item);
+
+impl Record {
+    /// When the record next needs a look, though nothing asks for it.
+    pub fn alarm(&self) -> Option<Time> {
+        match self {
+            Self::Lane(lane) => lane.sweep_at,
+            Self::Job(job) => Some(job.alarm()),
+            _ => None,
+        }
+    }
+}
+
+impl Key {
+    fn new(space: Space, owner: &str, slot: impl Into<Name>) -> Self {
+        Self { space, owner: owner.into(), slot: slot.into() }
+    }
+
+    pub fn tally(destination: &str, writer: u16) -> Self {
+        Self::new(Space::Tallies, "", format_compact!("{destination}/{writer}"))
+    }
+
+    /// The destination that a key from [`Key::tally`] counts.
+    pub fn tallied_destination(&self) -> &str {
+        self.slot.rsplit_once('/').map_or("", |(destination, _)| destination)
+    }
+
+    pub fn pause(destination: &str) -> Self {
+        Self::new(Space::Pauses, "", destination)
+    }
+
+    pub fn job(id: Number) -> Self {
+        Self::new(Space::Jobs, "", id.to_compact_string())
+    }
+
+    pub fn lane(destination: &str, key: &str) -> Self {
+        Self::new(Space::Lanes, key, destination)
+    }
+
+    /// The destination and the key that [`Key::lane`] was given.
+    pub fn lane_parts(&self) -> (&str, &str) {
+        (&self.slot, &self.owner)
+    }
+
+    pub fn inbox(recipient: &str) -> Self {
+        Self::new(Space::Inboxes, recipient, "")
+    }
+
+    /// Where an item is found by its message.
+    pub fn item(recipient: &str, message: Number) -> Self {
+        Self::new(Space::Inboxes, recipient, format_compact!("m{message}"))
+    }
+
+    /// Where an item is found in order.
+    pub fn shelved(recipient: &str, shelf: Shelf, position: Number) -> Self {
+        Self::new(Space::Inboxes, recipient, format_compact!("{}{position}", shelf.index()))
+    }
+}
+
+impl RecordScan {
+    /// Both keys have the same space and owner.
+    pub fn between(first: Key, last: Key, order: Order, limit: usize) -> Self {
+        Self { space: first.space, owner: first.owner, slots: first.slot..=last.slot, order, limit }
+    }
+
+    /// An owner's first records.
+    pub fn first(space: Space, owner: &str, limit: usize) -> Self {
+        let slots = Name::default()..=char::MAX.to_compact_string();
+        Self { space, owner: owner.into(), slots, order: Order::Ascending, limit }
+    }
+}

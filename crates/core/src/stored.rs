@@ -1,0 +1,76 @@
+//! A message as the store keeps it.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64_with_seed;
+
+use crate::Name;
+use crate::message::Message;
+use crate::number::Number;
+use crate::submission::Submission;
+use crate::time::Timestamp;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct StoredMessage {
+    /// First, so that a store can read it and stop.
+    pub head: Head,
+    /// Databases do not notice a flipped byte in a value.
+    checksum: u64,
+    body: Bytes,
+}
+
+/// What the rules need of a message. It is small, however large the message.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Head {
+    pub number: Number,
+    pub id: Arc<str>,
+    pub fingerprint: u64,
+    pub timestamp: Timestamp,
+    pub category: Option<Name>,
+    delivery_count: u32,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("the stored message is damaged: it does not match its checksum")]
+pub struct Damaged;
+
+impl StoredMessage {
+    pub fn new(submission: &Submission, number: Number, timestamp: Timestamp) -> Self {
+        let head = Head {
+            number,
+            id: submission.id.clone(),
+            fingerprint: submission.fingerprint,
+            timestamp,
+            category: submission.category.clone(),
+            delivery_count: submission.to.len() as u32,
+        };
+        Self { checksum: checksum(&head, &submission.body), head, body: submission.body.clone() }
+    }
+
+    /// The message as a JSON object, without `id` and `timestamp`.
+    pub fn body(&self) -> Result<&Bytes, Damaged> {
+        (checksum(&self.head, &self.body) == self.checksum).then_some(&self.body).ok_or(Damaged)
+    }
+
+    pub fn size_bytes(&self) -> usize {
+        self.head.id.len() + self.body.len()
+    }
+
+    /// The message without `id` and `timestamp`.
+    pub fn content(&self) -> Result<Message, Damaged> {
+        serde_json::from_slice(self.body()?).map_err(|_| Damaged)
+    }
+}
+
+fn checksum(head: &Head, body: &[u8]) -> u64 {
+    xxh3_64_with_seed(body, xxh3_64_with_seed(head.id.as_bytes(), head.timestamp.0 as u64))
+}
+
+impl Head {
+    pub fn deliveries(&self) -> impl Iterator<Item = Number> + use<> {
+        let first = self.number;
+        (0..self.delivery_count as usize).map(move |index| first.plus(index))
+    }
+}

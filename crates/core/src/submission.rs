@@ -1,0 +1,223 @@
+//! Checks a message, and makes it ready to store.
+//!
+//! This is the costly part of accepting. It needs no store, so it runs before the commit.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+
+use crate::Name;
+use crate::address::Address;
+use crate::fingerprint::fingerprint;
+use crate::invalid::{Invalid, check_count, check_name};
+use crate::limits::{ADDRESSES_MAX, BATCH_DELIVERIES_MAX, MESSAGE_BYTES_MAX};
+use crate::message::Message;
+use crate::time::{Span, Time, Timestamp};
+
+/// A valid message: its body, and the fields that the rules look at.
+#[derive(Debug, Clone)]
+pub struct Submission {
+    pub id: Arc<str>,
+    pub fingerprint: u64,
+    /// The message as JSON, without `id` and `timestamp`.
+    pub body: Bytes,
+    pub to: Vec<Address>,
+    pub kind: Name,
+    pub service: Option<Name>,
+    pub order_key: Option<Name>,
+    pub category: Option<Name>,
+    pub timestamp: Option<Timestamp>,
+    pub ttl: Option<Span>,
+    delay: Option<Span>,
+    send_at: Option<Time>,
+}
+
+/// The answer to a send.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Accepted {
+    #[schema(value_type = String)]
+    pub id: Arc<str>,
+    /// Tidings had this message already, and added nothing.
+    pub duplicate: bool,
+}
+
+impl Submission {
+    /// `make_id` names a message that came without an id.
+    pub fn new(mut message: Message, make_id: impl FnOnce() -> Arc<str>) -> Result<Self, Invalid> {
+        let id = message.id.take().filter(|id| !id.is_empty()).map_or_else(make_id, Arc::from);
+        check_name("id", &id)?;
+        let timestamp = message.timestamp.take();
+        let to = distinct_addresses(std::mem::take(&mut message.to))?;
+        if message.delay.is_some() && message.send_at.is_some() {
+            return Err(Invalid::new("delay", "give either `delay` or `send_at`, not both"));
+        }
+        check_ttl(message.ttl)?;
+        let kind = optional_name("type", &mut message.kind)?;
+        let kind = kind.unwrap_or_else(|| message.kind_of_content().into());
+        message.kind.get_or_insert_with(|| kind.to_string());
+        let service = optional_name("service", &mut message.service)?;
+        let order_key = optional_name("order_key", &mut message.order_key)?;
+        let category = optional_name("category", &mut message.category)?;
+
+        let data = message.data.take();
+        let mut json = Vec::with_capacity(size_guess(&message, data.as_deref()));
+        encode(&message, &mut json)?;
+        check_size(json.len() + data.as_ref().map_or(0, |data| data.get().len()))?;
+        let fingerprint = fingerprint(&json, &to, data.as_deref())?;
+
+        (message.to, message.data) = (to, data);
+        encode(&message, &mut json)?;
+        let Message { to, ttl, delay, send_at, .. } = message;
+        let body = json.into();
+        Ok(Self {
+            id,
+            fingerprint,
+            body,
+            to,
+            kind,
+            service,
+            order_key,
+            category,
+            timestamp,
+            ttl,
+            delay,
+            send_at,
+        })
+    }
+
+    /// Checks a whole batch. An error names the message's index.
+    pub fn batch(
+        messages: Vec<Message>,
+        make_id: impl Fn() -> Arc<str>,
+    ) -> Result<Vec<Self>, Invalid> {
+        let deliveries: usize = messages.iter().map(|message| message.to.len().max(1)).sum();
+        if deliveries > BATCH_DELIVERIES_MAX {
+            let problem = format!(
+                "too many deliveries: the limit for a batch is {BATCH_DELIVERIES_MAX}; split it up"
+            );
+            return Err(Invalid::too_large("messages", problem));
+        }
+        let mut batch = Vec::with_capacity(messages.len());
+        for (index, message) in messages.into_iter().enumerate() {
+            batch.push(Self::new(message, &make_id).map_err(|invalid| invalid.in_batch(index))?);
+        }
+        Ok(batch)
+    }
+
+    pub fn due_at(&self, now: Time) -> Time {
+        self.send_at.unwrap_or(now + self.delay.unwrap_or_default())
+    }
+}
+
+pub(crate) fn check_ttl(ttl: Option<Span>) -> Result<(), Invalid> {
+    match ttl {
+        Some(Span::ZERO) => {
+            Err(Invalid::new("ttl", "zero would expire at once; leave it out for no limit"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn distinct_addresses(mut to: Vec<Address>) -> Result<Vec<Address>, Invalid> {
+    if to.is_empty() {
+        return Err(Invalid::new("to", "missing; give an address such as \"inbox:alice\""));
+    }
+    check_count("to", to.len(), ADDRESSES_MAX)?;
+    to.iter().try_for_each(|address| address.check("to"))?;
+    if to.len() > 1 {
+        let mut seen = HashSet::with_capacity(to.len());
+        to.retain(|address| seen.insert(address.clone()));
+    }
+    Ok(to)
+}
+
+/// Many languages cannot tell an empty string from a missing one, so neither does Tidings.
+fn optional_name(field: &str, value: &mut Option<String>) -> Result<Option<Name>, Invalid> {
+    value.take_if(|name| name.is_empty());
+    value.as_deref().map(|name| check_name(field, name).map(|()| name.into())).transpose()
+}
+
+fn size_guess(message: &Message, data: Option<&serde_json::value::RawValue>) -> usize {
+    128 + message.text.as_ref().map_or(0, String::len) + data.map_or(0, |data| data.get().len())
+}
+
+fn encode(message: &Message, json: &mut Vec<u8>) -> Result<(), Invalid> {
+    json.clear();
+    serde_json::to_writer(json, message).map_err(|error| Invalid::new("message", error))
+}
+
+fn check_size(bytes: usize) -> Result<(), Invalid> {
+    if bytes <= MESSAGE_BYTES_MAX {
+        return Ok(());
+    }
+    let problem = format!(
+        "too large at {} KiB, and the limit is 1 MiB; send a link instead",
+        bytes.div_ceil(1024)
+    );
+    Err(Invalid::too_large("message", problem))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn submit(json: &str) -> Result<Submission, Invalid> {
+        Submission::new(serde_json::from_str(json).unwrap(), || "made".into())
+    }
+
+    fn same(one: &str, other: &str) -> bool {
+        submit(one).unwrap().fingerprint == submit(other).unwrap().fingerprint
+    }
+
+    fn with_data(data: &str) -> String {
+        format!(r#"{{"to": "queue:q", "data": {data}}}"#)
+    }
+
+    #[test]
+    fn a_retry_spelled_another_way_is_the_same_message() {
+        assert!(same(
+            r#"{"to": ["inbox:a", "inbox:b"], "timestamp": 1, "ttl": "60s", "title": null}"#,
+            r#"{"ttl": "1m", "timestamp": 2, "to": ["inbox:b", "inbox:a", "inbox:b"]}"#,
+        ));
+        assert!(same(
+            &with_data(r#"{"a": [1, "é"], "b": 2}"#),
+            &with_data(r#"{"b":2,"a":[1,"\u00e9"]}"#)
+        ));
+    }
+
+    #[test]
+    fn other_addresses_or_content_make_another_message() {
+        assert!(!same(r#"{"to": "inbox:a"}"#, r#"{"to": "inbox:b"}"#));
+        assert!(!same(r#"{"to": "inbox:a", "text": "x"}"#, r#"{"to": "inbox:a", "title": "x"}"#));
+        for (one, other) in [
+            ("[1, 2]", "[2, 1]"),
+            ("1", r#""1""#),
+            ("[]", "{}"),
+            (r#"{"a": 1, "b": 2}"#, r#"{"a": 2, "b": 1}"#),
+            ("123456789012345678901234567890", "123456789012345678901234567891"),
+        ] {
+            assert!(!same(&with_data(one), &with_data(other)), "{one} and {other}");
+        }
+    }
+
+    #[test]
+    fn data_may_nest_to_the_limit_and_no_deeper() {
+        let nested = |depth| with_data(&("[".repeat(depth) + &"]".repeat(depth)));
+        assert!(submit(&nested(64)).is_ok());
+        assert_eq!(submit(&nested(65)).unwrap_err().field, "data");
+        assert_eq!(submit(&nested(100_000)).unwrap_err().field, "data");
+    }
+
+    #[test]
+    fn the_type_follows_the_content() {
+        let kind = |fields| submit(&format!(r#"{{"to": "queue:q", {fields}}}"#)).unwrap().kind;
+        assert_eq!(kind(r#""text": "hi""#), "text");
+        assert_eq!(kind(r#""binary": "AAE=""#), "binary");
+        assert_eq!(kind(r#""event": "joined", "type": """#), "event");
+        assert_eq!(kind(r#""image": {"url": "u"}"#), "image");
+        assert_eq!(kind(r#""image": {"url": "u"}, "type": "sticker""#), "sticker");
+    }
+}

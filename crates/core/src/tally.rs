@@ -1,0 +1,63 @@
+//! What Tidings keeps about a destination as a whole.
+
+use serde::{Deserialize, Serialize};
+
+use crate::delivery::{State, Status};
+use crate::number::Number;
+use crate::time::{Span, Time, Timestamp};
+
+/// A destination's deliveries, counted by status.
+///
+/// Each writer keeps a tally of its own, so that no one record is written by every send. One
+/// writer may end what another accepted, so only their sum means anything.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tally {
+    by_status: [i64; Status::ALL.len()],
+    in_flight: i64,
+    last_default_timestamp: Timestamp,
+    /// The furthest that a delivery's number ever ran ahead of the clock. The log needs it to
+    /// turn `until` into a number.
+    pub number_lead: Span,
+}
+
+impl Tally {
+    /// `before` is `None` for a new delivery.
+    pub fn observe(&mut self, before: Option<State>, after: State) {
+        for (state, change) in before.map(|state| (state, -1)).into_iter().chain([(after, 1)]) {
+            self.by_status[state.status() as usize] += change;
+            self.in_flight += change * i64::from(state.is_leased());
+        }
+    }
+
+    pub fn note_number(&mut self, number: Number, now: Time) {
+        self.number_lead = self.number_lead.max(number.time() - now);
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        for (sum, part) in self.by_status.iter_mut().zip(other.by_status) {
+            *sum += part;
+        }
+        self.in_flight += other.in_flight;
+        self.number_lead = self.number_lead.max(other.number_lead);
+    }
+
+    pub fn count(&self, status: Status) -> u64 {
+        self.by_status[status as usize].try_into().unwrap_or(0)
+    }
+
+    pub fn in_flight(&self) -> u64 {
+        self.in_flight.try_into().unwrap_or(0)
+    }
+
+    /// The timestamp for a message that gave none. A clock that steps back does not put it ahead
+    /// of those that are still pending.
+    pub fn default_timestamp(&mut self, now: Time) -> Timestamp {
+        let floor = (self.count(Status::Pending) > 0).then_some(self.last_default_timestamp);
+        self.last_default_timestamp = Timestamp(now.0).max(floor.unwrap_or_default());
+        self.last_default_timestamp
+    }
+}
+
+/// Exists while a destination is paused.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Pause;

@@ -1,0 +1,155 @@
+//! One transaction of the committer.
+//!
+//! Every change to a delivery goes through [`Commit::apply`], which keeps its destination's counts,
+//! its lane and its inbox in step.
+
+mod cache;
+mod inboxes;
+mod jobs;
+mod lanes;
+mod serving;
+mod timers;
+mod working_set;
+
+use foldhash::{HashMap, HashSet};
+use tidings_core::Name;
+use tidings_core::address::Address;
+use tidings_core::delivery::{Delivery, Event, State, Status};
+use tidings_core::log::Tallies;
+use tidings_core::number::Number;
+use tidings_core::policy::Policies;
+use tidings_core::record::Key;
+use tidings_core::tally::{Pause, Tally};
+use tidings_core::time::Time;
+use tidings_store::{Result, Store};
+
+pub use self::serving::{Leased, Serving};
+use self::working_set::WorkingSet;
+use crate::reading;
+
+pub struct Commit<'a> {
+    pub set: WorkingSet<'a>,
+    pub policies: &'a Policies,
+    /// The one time at which everything in this commit happens.
+    pub now: Time,
+    /// This writer's tallies, held apart from the other records because every change touches one.
+    tallies: HashMap<Name, Tally>,
+    /// The lanes that may need a new head.
+    unsettled_lanes: HashSet<Key>,
+    effects: Effects,
+}
+
+/// What to tell others once the commit is on disk.
+#[derive(Default)]
+pub struct Effects {
+    /// Queues that have something new for a pull.
+    pub stirred: HashSet<Address>,
+    /// Messages with a delivery that ended, and jobs that are done.
+    pub ended: Vec<Number>,
+    /// When a timer or a job next needs a commit.
+    pub next_look: Option<Time>,
+}
+
+impl<'a> Commit<'a> {
+    pub fn begin(store: &'a dyn Store, policies: &'a Policies, now: Time) -> Result<Self> {
+        Ok(Self {
+            set: WorkingSet::begin(store)?,
+            policies,
+            now,
+            tallies: HashMap::default(),
+            unsettled_lanes: HashSet::default(),
+            effects: Effects::default(),
+        })
+    }
+
+    pub fn finish(mut self) -> Result<Effects> {
+        self.elect_heads()?;
+        self.save_tallies()?;
+        self.find_next_timer()?;
+        self.set.commit()?;
+        Ok(self.effects)
+    }
+
+    pub fn numbers(&mut self, count: usize) -> Number {
+        self.set.numbers(count, self.now)
+    }
+
+    pub fn add_delivery(&mut self, mut delivery: Delivery) -> Result<()> {
+        let number = delivery.number;
+        delivery.transition(Event::Tick, self.policies.of(&delivery.to), self.now);
+        let now = self.now;
+        self.tally(delivery.to.destination())?.note_number(number, now);
+        self.set.add_delivery(delivery);
+        self.follow_up(number, None)
+    }
+
+    /// Returns whether the event applied.
+    pub fn apply(&mut self, number: Number, event: Event) -> Result<bool> {
+        let mut before = None;
+        let applied = self.set.edit_delivery(number, |delivery| {
+            before = Some(delivery.state);
+            delivery.transition(event, self.policies.of(&delivery.to), self.now)
+        })?;
+        if applied {
+            self.follow_up(number, before)?;
+        }
+        Ok(applied)
+    }
+
+    /// Brings all that depends on a delivery's state in step with it.
+    fn follow_up(&mut self, number: Number, before: Option<State>) -> Result<()> {
+        let delivery = reading::referred(self.set.delivery(number)?)?;
+        let (to, message, state) = (delivery.to.clone(), delivery.message, delivery.state);
+        if let Some(lane) = delivery.lane_key() {
+            self.tell_lane(lane, number, before)?;
+        }
+        self.tally(to.destination())?.observe(before, state);
+        if state.status() != Status::Pending {
+            self.effects.ended.push(message);
+        }
+        match state {
+            State::Recalled => self.take_back(&to, message),
+            _ if !state.is_ready() => Ok(()),
+            _ if to.is_local() => self.deliver_locally(number),
+            _ => {
+                self.stir(to);
+                Ok(())
+            }
+        }
+    }
+
+    pub fn stir(&mut self, queue: Address) {
+        self.effects.stirred.insert(queue);
+    }
+
+    fn look_again_at(&mut self, time: Time) {
+        self.effects.next_look =
+            Some(self.effects.next_look.map_or(time, |earlier| earlier.min(time)));
+    }
+
+    pub fn is_paused(&mut self, destination: &str) -> Result<bool> {
+        Ok(self.set.record::<Pause>(&Key::pause(destination))?.is_some())
+    }
+
+    /// This writer's tally of a destination.
+    pub fn tally(&mut self, destination: &str) -> Result<&mut Tally> {
+        if !self.tallies.contains_key(destination) {
+            let stored = self.set.record::<Tally>(&self.set.tally_key(destination))?;
+            self.tallies.insert(destination.into(), stored.cloned().unwrap_or_default());
+        }
+        reading::referred(self.tallies.get_mut(destination))
+    }
+
+    fn save_tallies(&mut self) -> Result<()> {
+        for (destination, tally) in self.tallies.drain() {
+            self.set.put_record(self.set.tally_key(&destination), tally)?;
+        }
+        Ok(())
+    }
+
+    /// Every destination's counts, over all writers.
+    fn all_tallies(&mut self) -> Result<Tallies> {
+        self.save_tallies()?;
+        reading::tallies(self.set.flushed()?)
+    }
+}

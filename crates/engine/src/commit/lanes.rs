@@ -1,0 +1,98 @@
+//! Keeps each lane's record, and its head, in step with its deliveries.
+
+use tidings_core::delivery::{Event, State, Verdict};
+use tidings_core::index::{List, Scan};
+use tidings_core::lane::{Lane, breaks_run};
+use tidings_core::number::Number;
+use tidings_core::record::Key;
+use tidings_store::Result;
+
+use super::Commit;
+use crate::reading::referred;
+
+pub fn list_of(lane: &Key) -> List<'_> {
+    let (destination, key) = lane.lane_parts();
+    List::Lane { destination, key }
+}
+
+impl Commit<'_> {
+    pub(super) fn tell_lane(
+        &mut self,
+        key: Key,
+        number: Number,
+        before: Option<State>,
+    ) -> Result<()> {
+        let (lane, delivery) = self.set.edit_record_for::<Lane>(&key, number)?;
+        lane.observe(delivery, before, self.now);
+        if lane.needs_scan() || lane.head != lane.rightful_head() {
+            self.unsettled_lanes.insert(key);
+        }
+        Ok(())
+    }
+
+    /// Applies an event that may end a lease. If the delivery failed, the rest of its run goes back
+    /// to wait behind it.
+    pub fn apply_to_run(&mut self, number: Number, event: Event) -> Result<bool> {
+        let lane = self.lane_of_leased(number)?;
+        let behind = lane.map(|lane| lane.behind(number)).unwrap_or_default();
+        if !self.apply(number, event)? {
+            return Ok(false);
+        }
+        let was_rejected = matches!(event, Event::Settle { verdict: Verdict::Reject(_), .. });
+        if !behind.is_empty()
+            && breaks_run(referred(self.set.delivery(number)?)?.state, was_rejected)
+        {
+            behind.iter().for_each(|&number| self.set.want_delivery(number));
+            for number in behind {
+                self.apply(number, Event::Release)?;
+            }
+        }
+        Ok(true)
+    }
+
+    pub(super) fn lane_of_leased(&mut self, number: Number) -> Result<Option<&Lane>> {
+        let leased = self.set.delivery(number)?.filter(|delivery| delivery.state.is_leased());
+        let key = leased.and_then(|delivery| delivery.lane_key());
+        key.map_or(Ok(None), |key| self.set.record(&key))
+    }
+
+    /// Gives each lane that has changed its rightful head.
+    pub(super) fn elect_heads(&mut self) -> Result<()> {
+        let lanes: Vec<Key> = self.unsettled_lanes.drain().collect();
+        self.find_firsts(&lanes)?;
+        let mut changes = Vec::new();
+        for key in &lanes {
+            let lane = self.set.edit_record::<Lane>(key)?;
+            let (old, new) = (lane.head, lane.rightful_head());
+            if old != new {
+                lane.head = new;
+                changes.extend(
+                    old.map(|old| (old, false)).into_iter().chain(new.map(|new| (new, true))),
+                );
+            }
+        }
+        changes.iter().for_each(|&(number, _)| self.set.want_delivery(number));
+        for (number, is_head) in changes {
+            self.apply(number, Event::Head(is_head))?;
+        }
+        Ok(())
+    }
+
+    fn find_firsts(&mut self, lanes: &[Key]) -> Result<()> {
+        let mut unknown = Vec::new();
+        for key in lanes {
+            if self.set.record(key)?.is_some_and(Lane::needs_scan) {
+                unknown.push(key);
+            }
+        }
+        if unknown.is_empty() {
+            return Ok(());
+        }
+        let scans: Vec<Scan> = unknown.iter().map(|key| Scan::first(list_of(key), 1)).collect();
+        let firsts = self.set.flushed()?.scan(&scans)?;
+        for (key, first) in unknown.into_iter().zip(firsts) {
+            self.set.edit_record::<Lane>(key)?.found_first(first.first().copied());
+        }
+        Ok(())
+    }
+}

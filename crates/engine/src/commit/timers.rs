@@ -1,0 +1,68 @@
+//! What happens because time has passed.
+
+use tidings_core::delivery::Event;
+use tidings_core::index::{Entry, List, Order, Scan};
+use tidings_core::lane::Lane;
+use tidings_core::number::Number;
+use tidings_core::record::{Key, Record};
+use tidings_store::Result;
+
+use super::Commit;
+use crate::reading::numbers;
+
+/// How many timers and alarms one commit takes. The next commit follows at once for the rest.
+const TIMERS_MAX: usize = 2_000;
+const ALARMS_MAX: usize = 500;
+
+impl Commit<'_> {
+    pub fn fire_timers(&mut self) -> Result<()> {
+        let range = Entry::MIN..=Entry::by_time(self.now, Number::MAX);
+        let scan = Scan { list: List::Timers, range, order: Order::Ascending, limit: TIMERS_MAX };
+        let due = numbers(&self.set.flushed()?.scan(&[scan])?.concat());
+        self.want_for_local_delivery(&due)?;
+        for number in due {
+            // A run's leases end together, and the first of it takes the blame.
+            let run = self.lane_of_leased(number)?.map(Lane::run);
+            for number in run.unwrap_or_else(|| vec![number]) {
+                self.apply_to_run(number, Event::Tick)?;
+            }
+        }
+        Ok(())
+    }
+
+    pub(super) fn find_next_timer(&mut self) -> Result<()> {
+        let next = self.set.flushed()?.scan(&[Scan::first(List::Timers, 1)])?.concat();
+        next.into_iter().for_each(|entry| self.look_again_at(entry.time()));
+        Ok(())
+    }
+
+    /// Looks at the records whose alarm is due, and does one slice of one running job.
+    pub fn ring_alarms(&mut self) -> Result<()> {
+        let keys = self.set.alarms(self.now, ALARMS_MAX)?;
+        if !keys.is_empty() {
+            self.look_again_at(self.now);
+        }
+        keys.iter().for_each(|key| self.set.want_record(key.clone()));
+        let mut running = Vec::new();
+        for key in keys {
+            match self.set.any_record(&key)? {
+                Some(Record::Job(job)) if !job.is_done => running.push(job.clone()),
+                Some(Record::Job(_)) => self.set.delete_record(key)?,
+                Some(Record::Lane(_)) => self.sweep_lane(key)?,
+                _ => {}
+            }
+        }
+        match running.into_iter().min_by_key(|job| job.slices) {
+            Some(job) => self.continue_job(job),
+            None => Ok(()),
+        }
+    }
+
+    fn sweep_lane(&mut self, key: Key) -> Result<()> {
+        if self.set.edit_record::<Lane>(&key)?.sweep(self.now) {
+            return Ok(());
+        }
+        self.unsettled_lanes.remove(&key);
+        self.set.delete_record(key)
+    }
+}

@@ -1,0 +1,142 @@
+//! The engine: everything that Tidings does, with no server around it.
+//!
+//! Calls that change something become commands for one thread, the committer. It runs all that
+//! are waiting as one group, in one transaction: it loads what they need, lets the rules in
+//! `tidings_core` decide, writes the changes, and answers once they are on disk. Calls that only
+//! read use a snapshot of their own.
+
+mod accept;
+mod command;
+mod commit;
+mod committer;
+mod destinations;
+mod error;
+mod inbox;
+mod jobs;
+mod log;
+mod queue;
+mod reading;
+mod signals;
+mod waiting_room;
+
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::{Duration, SystemTime};
+
+use parking_lot::Mutex;
+use tidings_core::policy::Policies;
+use tidings_core::time::Time;
+use tidings_store::{Snapshot, Store, StoreError};
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+
+pub use commit::Leased;
+pub use destinations::Destination;
+pub use error::{Error, Result};
+pub use inbox::{InboxItem, InboxPage};
+pub use log::{LogEntry, LogPage, MessageLog};
+
+use crate::committer::{Committer, Request};
+use crate::signals::Signals;
+
+/// Wake-ups are only hints. Whatever waits also looks for itself this often.
+const SLOW_POLL: Duration = Duration::from_secs(1);
+/// How many reads run at once. Each has a connection, and a cache, of its own.
+const READERS: usize = 4;
+
+pub type Clock = Arc<dyn Fn() -> Time + Send + Sync>;
+
+#[derive(Clone)]
+pub struct Options {
+    pub policies: Policies,
+    pub clock: Clock,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self { policies: Policies::default(), clock: Arc::new(system_time) }
+    }
+}
+
+fn system_time() -> Time {
+    let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Time(elapsed.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
+/// A handle to a running engine. Clones share it, and it stops when the last one is dropped.
+#[derive(Clone)]
+pub struct Engine {
+    shared: Arc<Shared>,
+    requests: mpsc::Sender<Request>,
+    committer: Arc<Mutex<Option<JoinHandle<()>>>>,
+}
+
+/// What the handles and the committer both use.
+struct Shared {
+    store: Arc<dyn Store>,
+    options: Options,
+    signals: Signals,
+    /// Bounds the memory of commands that wait for the committer. One permit is one byte.
+    backlog: Arc<Semaphore>,
+    /// Bounds the pulls that wait for a message.
+    seats: Arc<Semaphore>,
+    readers: Arc<Semaphore>,
+    draining: CancellationToken,
+}
+
+impl Engine {
+    pub fn start(store: Arc<dyn Store>, options: Options) -> Result<Self> {
+        let shared = Arc::new(Shared {
+            store,
+            options,
+            signals: Signals::default(),
+            backlog: Arc::new(Semaphore::new(command::BACKLOG_BYTES_MAX)),
+            seats: Arc::new(Semaphore::new(waiting_room::SEATS)),
+            readers: Arc::new(Semaphore::new(READERS)),
+            draining: CancellationToken::new(),
+        });
+        let (requests, received) = mpsc::channel();
+        let committer = Committer::new(shared.clone(), received);
+        let thread = std::thread::Builder::new().name("committer".into()).spawn(|| committer.run());
+        let committer = Arc::new(Mutex::new(Some(thread.map_err(StoreError::from)?)));
+        Ok(Self { shared, requests, committer })
+    }
+
+    /// Ends every long poll, now and from now on, so that a server can finish its requests.
+    pub fn drain(&self) {
+        self.shared.draining.cancel();
+        let _ = self.requests.send(Request::Wake);
+    }
+
+    /// Commits what was already submitted, and stops. Later calls fail with [`Error::Stopped`].
+    pub async fn stop(&self) {
+        self.drain();
+        let _ = self.requests.send(Request::Stop);
+        let committer = self.committer.lock().take();
+        let _ = tokio::task::spawn_blocking(|| committer.map(JoinHandle::join)).await;
+    }
+
+    /// Succeeds if the store answers and the committer runs. Timers that are due have fired by then,
+    /// up to one slice of them.
+    pub async fn check(&self) -> Result<()> {
+        self.submit(command::Nothing).await
+    }
+
+    fn now(&self) -> Time {
+        (self.shared.options.clock)()
+    }
+
+    /// Runs `read` on a snapshot, off the async threads.
+    async fn read<T: Send + 'static>(
+        &self,
+        read: impl FnOnce(&mut dyn Snapshot) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let permit = command::admit(&self.shared.readers, 1).await?;
+        let store = self.shared.store.clone();
+        let task = tokio::task::spawn_blocking(move || {
+            let _permit = permit;
+            read(&mut *store.snapshot()?)
+        });
+        task.await.map_err(|_| Error::Fault)?
+    }
+}

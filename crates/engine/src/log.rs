@@ -1,0 +1,159 @@
+//! The send log: one message's story, and the list of deliveries.
+
+use std::sync::Arc;
+
+use tidings_core::claim::check_wait;
+use tidings_core::delivery::{Delivery, Event, Status};
+use tidings_core::index::Order;
+use tidings_core::job::SLICE;
+use tidings_core::limits::ADDRESSES_MAX;
+use tidings_core::log::{Filter, LogQuery, Paging};
+use tidings_core::number::Number;
+use tidings_core::stored::StoredMessage;
+use tidings_core::time::Span;
+use tidings_store::Snapshot;
+
+use crate::command::{BYTES_FOR_EACH_CHANGE, Command};
+use crate::commit::Commit;
+use crate::reading::{self, Union, all_referred, numbers, referred};
+use crate::{Engine, Error, Result};
+
+/// How many slices one snapshot reads. A long search takes a new one, because SQLite cannot
+/// recycle its write-ahead log past an open snapshot.
+const SLICES_FOR_EACH_SNAPSHOT: usize = 20;
+
+#[derive(Debug, Clone)]
+pub struct MessageLog {
+    pub message: StoredMessage,
+    pub deliveries: Vec<Delivery>,
+}
+
+#[derive(Debug, Clone)]
+pub struct LogEntry {
+    pub message_id: Arc<str>,
+    pub delivery: Delivery,
+}
+
+#[derive(Debug, Clone)]
+pub struct LogPage {
+    pub entries: Vec<LogEntry>,
+    pub next: Option<Number>,
+}
+
+impl MessageLog {
+    pub fn has_ended(&self) -> bool {
+        self.deliveries.iter().all(|delivery| delivery.status() != Status::Pending)
+    }
+}
+
+impl Engine {
+    /// With `wait`, answers once every delivery has ended.
+    pub async fn message(&self, id: &str, wait: Option<Span>) -> Result<MessageLog> {
+        let wait = check_wait(wait)?;
+        let look = || {
+            let id = id.to_owned();
+            self.read(move |snapshot| read_message(snapshot, &id))
+        };
+        let log = look().await?;
+        if wait == Span::ZERO || log.has_ended() {
+            return Ok(log);
+        }
+        self.wait_for(log.message.head.number, wait.into(), look, MessageLog::has_ended).await
+    }
+
+    /// Cancels what is pending or dead, and takes the message back from inboxes.
+    pub async fn recall(&self, id: &str) -> Result<MessageLog> {
+        self.submit(Recall(id.into())).await?;
+        self.message(id, None).await
+    }
+
+    /// Newest first.
+    pub async fn deliveries(&self, query: LogQuery) -> Result<LogPage> {
+        let Paging { limit, first } = query.paging()?;
+        let mut search = Search {
+            filter: query.filter()?,
+            from: Some(first),
+            wanted: limit + 1,
+            found: Vec::new(),
+        };
+        while !search.is_over() {
+            search = self.read(move |snapshot| search.go_on(snapshot)).await?;
+        }
+        let mut entries = search.found;
+        let next = entries.get(limit).map(|entry| entry.delivery.number);
+        entries.truncate(limit);
+        Ok(LogPage { entries, next })
+    }
+}
+
+fn read_message(snapshot: &mut dyn Snapshot, id: &str) -> Result<MessageLog> {
+    let head = reading::head_by_id(snapshot, id)?.ok_or_else(|| Error::not_found("message", id))?;
+    let message = referred(snapshot.messages(&[head.number])?.pop().flatten())?;
+    let deliveries = all_referred(snapshot.deliveries(&head.deliveries().collect::<Vec<_>>())?)?;
+    Ok(MessageLog { message, deliveries })
+}
+
+struct Search {
+    filter: Filter,
+    /// The highest number not looked at yet. `None` at the end of the log.
+    from: Option<Number>,
+    wanted: usize,
+    found: Vec<LogEntry>,
+}
+
+impl Search {
+    fn is_over(&self) -> bool {
+        self.from.is_none() || self.found.len() >= self.wanted
+    }
+
+    fn go_on(mut self, snapshot: &mut dyn Snapshot) -> Result<Self> {
+        let tallies = reading::tallies(snapshot)?;
+        for slice in 0..SLICES_FOR_EACH_SNAPSHOT {
+            let Some(from) = self.from.filter(|_| !self.is_over()) else { break };
+            let (lists, range) =
+                (self.filter.lists_by_number(&tallies), self.filter.range(&tallies, from));
+            let limit = if slice == 0 { self.wanted } else { SLICE };
+            let merged = Union { lists, range, order: Order::Descending, limit }.read(snapshot)?;
+            self.from = merged
+                .entries
+                .last()
+                .filter(|_| merged.has_more)
+                .map(|last| last.number.previous());
+
+            let mut deliveries = all_referred(snapshot.deliveries(&numbers(&merged.entries))?)?;
+            deliveries.retain(|delivery| self.filter.matches(delivery));
+            let messages: Vec<Number> =
+                deliveries.iter().map(|delivery| delivery.message).collect();
+            let heads = all_referred(snapshot.heads(&messages)?)?;
+            let entries = heads.into_iter().zip(deliveries);
+            self.found
+                .extend(entries.map(|(head, delivery)| LogEntry { message_id: head.id, delivery }));
+        }
+        Ok(self)
+    }
+}
+
+struct Recall(Arc<str>);
+
+impl Command for Recall {
+    type Answer = ();
+
+    fn weight_bytes(&self) -> usize {
+        ADDRESSES_MAX * BYTES_FOR_EACH_CHANGE / 4
+    }
+
+    fn announce(&self, commit: &mut Commit) {
+        commit.set.want_id(&self.0);
+    }
+
+    fn run(&self, commit: &mut Commit) -> Result<()> {
+        let head =
+            commit.set.head_by_id(&self.0)?.ok_or_else(|| Error::not_found("message", &self.0))?;
+        let deliveries: Vec<Number> = head.deliveries().collect();
+        commit.want_for_local_delivery(&deliveries)?;
+        for number in deliveries {
+            commit.apply(number, Event::Recall)?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! A worker's two calls: pull and settle.
+
+use std::time::{Duration, Instant};
+
+use tidings_core::address::Address;
+use tidings_core::claim::{Claim, Pull, Settle};
+use tidings_core::delivery::{Event, Verdict};
+use tidings_core::token::Token;
+use tokio::sync::oneshot;
+
+use crate::command::{BYTES_FOR_EACH_CHANGE, Command};
+use crate::commit::{Commit, Leased};
+use crate::committer::Request;
+use crate::waiting_room::Waiter;
+use crate::{Engine, Error, Result};
+
+impl Engine {
+    /// Leases ready deliveries, oldest timestamp first.
+    pub async fn pull(&self, queue: &str, pull: Pull) -> Result<Vec<Leased>> {
+        let (queue, claim) = (address_of(queue)?, Claim::try_from(pull)?);
+        let _seat = self.shared.seats.clone().try_acquire_owned().map_err(|_| Error::Busy)?;
+        let deadline = Instant::now() + Duration::from(claim.wait);
+        let (caller, answer) = oneshot::channel();
+        let waiter = Waiter { queue, claim, deadline, caller, _seat };
+        self.requests.send(Request::Pull(waiter)).map_err(|_| Error::Stopped)?;
+        answer.await.map_err(|_| Error::Stopped)?
+    }
+
+    /// Returns the tokens that no longer stand for a lease. Their answers changed nothing.
+    pub async fn settle(&self, queue: &str, settle: Settle) -> Result<Vec<Token>> {
+        self.submit(Answers { queue: address_of(queue)?, count: settle.check()?, settle }).await
+    }
+}
+
+fn address_of(queue: &str) -> Result<Address> {
+    let address = Address::queue(queue);
+    address.check("queue")?;
+    Ok(address)
+}
+
+struct Answers {
+    queue: Address,
+    settle: Settle,
+    count: usize,
+}
+
+impl Command for Answers {
+    type Answer = Vec<Token>;
+
+    fn weight_bytes(&self) -> usize {
+        self.count * BYTES_FOR_EACH_CHANGE
+    }
+
+    fn announce(&self, commit: &mut Commit) {
+        self.settle.verdicts().for_each(|(token, _)| commit.set.want_delivery(token.delivery));
+    }
+
+    fn run(&self, commit: &mut Commit) -> Result<Vec<Token>> {
+        let mut stale = Vec::new();
+        let mut later = Vec::new();
+        for (token, verdict) in self.settle.verdicts() {
+            let delivery = commit.set.delivery(token.delivery)?.filter(|one| one.to == self.queue);
+            match delivery.map(|delivery| delivery.rank) {
+                // Acks come first: one stands even if something ahead of it in its run failed.
+                Some(_) if verdict == Verdict::Ack => {
+                    let applied = commit
+                        .apply(token.delivery, Event::Settle { nonce: token.nonce, verdict })?;
+                    stale.extend((!applied).then_some(token));
+                }
+                Some(rank) => later.push((rank, token, verdict)),
+                None => stale.push(token),
+            }
+        }
+        // In lane order, so that what is behind a failure goes stale however it was listed.
+        later.sort_by_key(|(rank, ..)| *rank);
+        for (_, token, verdict) in later {
+            let applied = commit
+                .apply_to_run(token.delivery, Event::Settle { nonce: token.nonce, verdict })?;
+            stale.extend((!applied).then_some(token));
+        }
+        Ok(stale)
+    }
+}

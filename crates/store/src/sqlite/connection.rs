@@ -1,0 +1,46 @@
+//! Opens connections, with the settings that durability depends on.
+
+use std::path::Path;
+
+use rusqlite::{Connection, OpenFlags};
+
+use crate::{Result, StoreError};
+
+/// Goes up whenever a table, or anything that is encoded into one, changes its form.
+const FORMAT: i64 = 1;
+
+pub fn open_writer(file: &Path) -> Result<Connection> {
+    let db = open(file, OpenFlags::default())?;
+    let found = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if found != 0 && found != FORMAT {
+        return Err(StoreError::Format { found, known: FORMAT });
+    }
+    // The first two take effect only on an empty file, and only before the journal mode is set.
+    db.execute_batch(
+        "PRAGMA page_size = 8192;
+         PRAGMA auto_vacuum = INCREMENTAL;
+         PRAGMA journal_mode = WAL;
+         PRAGMA synchronous = FULL;
+         PRAGMA fullfsync = ON;
+         PRAGMA cache_size = -16384;
+         PRAGMA wal_autocheckpoint = 2048;
+         PRAGMA journal_size_limit = 67108864;",
+    )?;
+    if found == 0 {
+        let schema = include_str!("schema.sql");
+        db.execute_batch(&format!("BEGIN; {schema} PRAGMA user_version = {FORMAT}; COMMIT;"))?;
+    }
+    Ok(db)
+}
+
+pub fn open_reader(file: &Path) -> Result<Connection> {
+    let db = open(file, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    db.execute_batch("PRAGMA cache_size = -4096")?;
+    Ok(db)
+}
+
+fn open(file: &Path, flags: OpenFlags) -> Result<Connection> {
+    let db = Connection::open_with_flags(file, flags)?;
+    db.set_prepared_statement_cache_capacity(64);
+    Ok(db)
+}

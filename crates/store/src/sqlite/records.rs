@@ -1,0 +1,78 @@
+//! Records, one to a row, and their alarms.
+
+use rusqlite::Connection;
+use tidings_core::Name;
+use tidings_core::index::Order;
+use tidings_core::record::{Key, Record, RecordScan};
+use tidings_core::time::Time;
+
+use super::blob;
+use crate::{RecordChange, Result};
+
+fn columns(key: &Key) -> (u8, &str, &str) {
+    (key.space as u8, &key.owner, &key.slot)
+}
+
+pub fn read(db: &Connection, keys: &[Key]) -> Result<Vec<Option<Record>>> {
+    let mut select =
+        db.prepare_cached("SELECT value FROM records WHERE space = ? AND owner = ? AND slot = ?")?;
+    let read_one = |key| {
+        let mut rows = select.query(columns(key))?;
+        rows.next()?.map(|row| Ok(postcard::from_bytes(blob(row, 0)?)?)).transpose()
+    };
+    keys.iter().map(read_one).collect()
+}
+
+pub fn scan(db: &Connection, scan: &RecordScan) -> Result<Vec<(Key, Record)>> {
+    let mut select = db.prepare_cached(match scan.order {
+        Order::Ascending => {
+            "SELECT slot, value FROM records WHERE space = ? AND owner = ? AND slot BETWEEN ? AND ? ORDER BY slot"
+        }
+        Order::Descending => {
+            "SELECT slot, value FROM records WHERE space = ? AND owner = ? AND slot BETWEEN ? AND ? ORDER BY slot DESC"
+        }
+    })?;
+    let (first, last) = (scan.slots.start().as_str(), scan.slots.end().as_str());
+    let rows =
+        select.query_and_then((scan.space as u8, scan.owner.as_str(), first, last), |row| {
+            let slot = Name::from(row.get_ref(0)?.as_str().map_err(rusqlite::Error::from)?);
+            let key = Key { space: scan.space, owner: scan.owner.clone(), slot };
+            Ok((key, postcard::from_bytes(blob(row, 1)?)?))
+        })?;
+    rows.take(scan.limit).collect()
+}
+
+pub fn alarms(db: &Connection, until: Time, limit: usize) -> Result<Vec<Key>> {
+    let mut select = db.prepare_cached("SELECT key FROM alarms WHERE at <= ? ORDER BY at")?;
+    let keys = select.query_and_then([until.0], |row| Ok(postcard::from_bytes(blob(row, 0)?)?))?;
+    keys.take(limit).collect()
+}
+
+pub fn write(db: &Connection, changes: &[RecordChange]) -> Result<()> {
+    for &RecordChange { key, record, alarm_before } in changes {
+        let (space, owner, slot) = columns(key);
+        match record {
+            Some(record) => db
+                .prepare_cached("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)")?
+                .execute((space, owner, slot, postcard::to_stdvec(record)?))?,
+            None => db
+                .prepare_cached("DELETE FROM records WHERE space = ? AND owner = ? AND slot = ?")?
+                .execute((space, owner, slot))?,
+        };
+        let alarm = record.and_then(Record::alarm);
+        if alarm != alarm_before {
+            move_alarm(db, &postcard::to_stdvec(key)?, alarm_before, alarm)?;
+        }
+    }
+    Ok(())
+}
+
+fn move_alarm(db: &Connection, key: &[u8], from: Option<Time>, to: Option<Time>) -> Result<()> {
+    if let Some(Time(at)) = from {
+        db.prepare_cached("DELETE FROM alarms WHERE at = ? AND key = ?")?.execute((at, key))?;
+    }
+    if let Some(Time(at)) = to {
+        db.prepare_cached("INSERT INTO alarms VALUES (?, ?)")?.execute((at, key))?;
+    }
+    Ok(())
+}

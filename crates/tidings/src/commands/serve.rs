@@ -1,0 +1,126 @@
+//! `tidings serve`: wires the store, the engine and the API together.
+
+use std::io::{IsTerminal, Write};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use clap::{Args, ValueEnum};
+use tidings_api::Settings;
+use tidings_core::policy::Policies;
+use tidings_engine::{Engine, Options};
+use tidings_store::SqliteStore;
+use tokio::net::TcpListener;
+use tracing::level_filters::LevelFilter;
+
+use crate::admin_key;
+use crate::config::{Config, local_url};
+
+#[derive(Args)]
+pub struct Serve {
+    /// How much to log: error, warn, info or debug
+    #[arg(long, env = "TIDINGS_LOG", value_name = "LEVEL", default_value = "info")]
+    log: LevelFilter,
+    /// The form of the log on standard error [default: text on a terminal, else json]
+    #[arg(long, env = "TIDINGS_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+impl Serve {
+    pub fn run(self, config: Config) -> Result<()> {
+        self.start_logging();
+        tokio::runtime::Runtime::new()?.block_on(serve(config))
+    }
+
+    fn start_logging(&self) {
+        let is_terminal = std::io::stderr().is_terminal();
+        let log = tracing_subscriber::fmt()
+            .with_writer(std::io::stderr)
+            .with_max_level(self.log)
+            .with_target(false);
+        match self.log_format.map_or(is_terminal, |format| format == LogFormat::Text) {
+            true => log.with_ansi(is_terminal).init(),
+            false => log.json().flatten_event(true).init(),
+        }
+    }
+}
+
+async fn serve(config: Config) -> Result<()> {
+    let stop = stop_signal()?;
+    let folder = &config.store;
+    let store = SqliteStore::open(folder)
+        .with_context(|| format!("cannot open the store in {}", folder.display()))?;
+    let listener = TcpListener::bind(&config.listen).await.with_context(|| {
+        format!("cannot listen on {}; choose another address with --listen", config.listen)
+    })?;
+    let settings = Settings {
+        admin_key: admin_key::find_or_make(folder)?,
+        system_sender: config.system_sender(),
+    };
+    let options = Options { policies: Policies::new(config.queues.clone()), ..Options::default() };
+    let engine = Engine::start(Arc::new(store), options)?;
+
+    let address = listener.local_addr()?;
+    tracing::info!(%address, store = %folder.display(), version = env!("CARGO_PKG_VERSION"), "listening");
+    let is_empty = engine.deliveries(Default::default()).await?.entries.is_empty();
+    // Nobody reading the greeting is no reason not to serve.
+    let _ = greet(&local_url(&address.to_string()), folder, is_empty);
+
+    tidings_api::serve(listener, engine.clone(), settings, stop).await;
+    engine.stop().await;
+    tracing::info!("stopped");
+    Ok(())
+}
+
+fn greet(url: &str, store: &Path, is_empty: bool) -> Result<()> {
+    let mut output = std::io::stdout().lock();
+    writeln!(output, "Tidings is listening on {url}")?;
+    if !is_empty {
+        return Ok(());
+    }
+    // The command reads the key, so that the key is not in a log or a shell's history.
+    let key = match admin_key::from_environment() {
+        Some(_) => format!("${}", admin_key::VARIABLE),
+        None => {
+            let file = std::path::absolute(admin_key::file(store))?;
+            format!("$(cat {})", shlex::try_quote(&file.to_string_lossy())?)
+        }
+    };
+    let header = format!(r#"-H "Authorization: Bearer {key}""#);
+    let message = r#"{"to": "inbox:alice", "title": "Hello", "text": "Your first message."}"#;
+    writeln!(output, "\nSend a message:\n\n  curl {url}/v1/messages {header} -d '{message}'")?;
+    writeln!(
+        output,
+        "\nRead it in Alice's inbox:\n\n  curl {url}/v1/inboxes/alice/items {header}\n"
+    )?;
+    Ok(())
+}
+
+/// Listens from this call on, so that a signal during the start also stops cleanly.
+#[cfg(unix)]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    use tokio::signal::unix::{SignalKind, signal};
+
+    let (mut terminate, mut interrupt) =
+        (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    Ok(async move {
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+        }
+        tracing::info!("stopping");
+    })
+}
+
+#[cfg(not(unix))]
+fn stop_signal() -> Result<impl Future<Output = ()>> {
+    Ok(async {
+        let _ = tokio::signal::ctrl_c().await;
+    })
+}

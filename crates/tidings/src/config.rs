@@ -1,0 +1,101 @@
+//! The configuration. Flags beat `TIDINGS_*` variables, which beat the file.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::Args;
+use serde::Deserialize;
+use tidings_core::address::Address;
+use tidings_core::message::Sender;
+use tidings_core::policy::Policy;
+
+const DEFAULT_FILE: &str = "tidings.toml";
+
+#[derive(Args)]
+#[command(next_help_heading = "Configuration")]
+pub struct ConfigArgs {
+    /// The configuration file [default: tidings.toml, if there is one]
+    #[arg(long, env = "TIDINGS_CONFIG", value_name = "FILE", global = true)]
+    config: Option<PathBuf>,
+    /// The folder that holds the data and the admin key [default: tidings-data]
+    #[arg(long, env = "TIDINGS_STORE", value_name = "DIR", global = true)]
+    store: Option<PathBuf>,
+    /// The address and port that the server listens on [default: 127.0.0.1:7470]
+    #[arg(long, env = "TIDINGS_LISTEN", value_name = "ADDR", global = true)]
+    listen: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    pub listen: String,
+    pub store: PathBuf,
+    sender: Sender,
+    pub queues: BTreeMap<String, Policy>,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            listen: "127.0.0.1:7470".into(),
+            store: "tidings-data".into(),
+            sender: Sender::default(),
+            queues: BTreeMap::new(),
+        }
+    }
+}
+
+impl ConfigArgs {
+    pub fn load(self) -> Result<Config> {
+        let file =
+            self.config.or_else(|| Some(PathBuf::from(DEFAULT_FILE)).filter(|file| file.exists()));
+        let mut config = match file {
+            Some(file) => read(&file).with_context(|| file.display().to_string())?,
+            None => Config::default(),
+        };
+        config.listen = self.listen.unwrap_or(config.listen);
+        config.store = self.store.unwrap_or(config.store);
+        // It would otherwise make a folder named `mongodb:`, with the password in its path.
+        ensure!(!config.store.to_string_lossy().contains("://"), "store: give a folder, not a URL");
+        Ok(config)
+    }
+}
+
+fn read(file: &Path) -> Result<Config> {
+    let text = std::fs::read_to_string(file)?;
+    // The library's own report quotes the line, which may hold a secret.
+    let mut config: Config = toml::from_str(&text).map_err(|error| {
+        let start = error.span().unwrap_or_default().start;
+        let line = text.bytes().take(start).filter(|byte| *byte == b'\n').count() + 1;
+        anyhow!("line {line}: {}", error.message())
+    })?;
+    for (name, policy) in &config.queues {
+        Address::queue(name).check("queues")?;
+        policy.check().with_context(|| format!("[queues.{name}]"))?;
+    }
+    if !config.store.to_string_lossy().contains("://") {
+        // The same file means the same store, from whatever folder a command is run.
+        config.store = file.with_file_name(&config.store);
+    }
+    Ok(config)
+}
+
+impl Config {
+    pub fn system_sender(&self) -> Sender {
+        self.sender.clone().or(&Sender { name: Some("System".into()), ..Sender::default() })
+    }
+
+    pub fn local_url(&self) -> String {
+        local_url(&self.listen)
+    }
+}
+
+/// How to reach, from this machine, a server that listens on `address`.
+pub fn local_url(address: &str) -> String {
+    match address.rsplit_once(':') {
+        Some(("0.0.0.0", port)) => format!("http://127.0.0.1:{port}"),
+        Some(("[::]", port)) => format!("http://[::1]:{port}"),
+        _ => format!("http://{address}"),
+    }
+}

@@ -1,0 +1,179 @@
+//! The send log, jobs and destinations.
+
+use serde::{Deserialize, Deserializer, Serialize, de};
+use serde_json::value::RawValue;
+use tidings_core::delivery::{self, State};
+use tidings_core::job;
+use tidings_core::stored::{Damaged, StoredMessage};
+use tidings_core::tally::Tally;
+use utoipa::ToSchema;
+
+use crate::{Address, Attempt, Received, Span, Status, Time};
+
+/// One message on its way to one address.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Delivery {
+    pub message_id: String,
+    pub to: Address,
+    pub status: Status,
+    /// Since it was accepted or last replayed, the one under way included.
+    pub attempts: u32,
+    /// The earliest time of the next attempt. Null while one is under way, and once it has ended.
+    pub next_attempt_at: Option<Time>,
+    pub last_error: Option<String>,
+    /// The last 50 attempts, oldest first.
+    pub history: Vec<Attempt>,
+    /// It was delivered, and then taken back.
+    pub recalled: bool,
+    pub created_at: Time,
+    pub updated_at: Time,
+}
+
+impl Delivery {
+    pub fn new(message_id: &str, delivery: delivery::Delivery) -> Self {
+        Self {
+            message_id: message_id.to_owned(),
+            status: delivery.status(),
+            attempts: delivery.attempts,
+            next_attempt_at: delivery.next_attempt_at(),
+            last_error: delivery.last_error().map(str::to_owned),
+            recalled: delivery.state == State::Recalled,
+            created_at: delivery.created_at,
+            updated_at: delivery.updated_at,
+            to: delivery.to,
+            history: delivery.history,
+        }
+    }
+}
+
+/// A message, with its deliveries.
+#[derive(Debug, Clone, Serialize, ToSchema)]
+pub struct MessageStatus {
+    #[serde(flatten)]
+    pub message: Received,
+    /// The stored content does not match its checksum, and is left out.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub damaged: bool,
+    pub deliveries: Vec<Delivery>,
+}
+
+impl MessageStatus {
+    pub fn new(stored: &StoredMessage, deliveries: Vec<delivery::Delivery>) -> Self {
+        let received = Received::try_from(stored);
+        let damaged = received.is_err();
+        let message = received.unwrap_or_else(|Damaged| Received {
+            id: stored.head.id.to_string(),
+            timestamp: stored.head.timestamp.0,
+            to: deliveries.iter().map(|delivery| delivery.to.clone()).collect(),
+            ..Received::default()
+        });
+        let deliveries =
+            deliveries.into_iter().map(|one| Delivery::new(&message.id, one)).collect();
+        Self { message, damaged, deliveries }
+    }
+}
+
+/// Serde's `flatten` cannot read the raw JSON of `data`, so the object is read twice.
+impl<'de> Deserialize<'de> for MessageStatus {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Rest {
+            #[serde(default)]
+            damaged: bool,
+            deliveries: Vec<Delivery>,
+        }
+
+        let json = Box::<RawValue>::deserialize(deserializer)?;
+        let message = serde_json::from_str(json.get()).map_err(de::Error::custom)?;
+        let Rest { damaged, deliveries } =
+            serde_json::from_str(json.get()).map_err(de::Error::custom)?;
+        Ok(Self { message, damaged, deliveries })
+    }
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
+pub struct Replayed {
+    pub replayed: u64,
+}
+
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
+pub struct Cancelled {
+    pub cancelled: u64,
+}
+
+/// The work goes on as a job.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Started {
+    /// The id to follow at `/v1/jobs/{id}`.
+    pub job: String,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Job {
+    pub id: String,
+    /// Such as `replay` or `cancel`.
+    pub kind: String,
+    pub status: JobStatus,
+    /// How many it has changed so far, or counted in a dry run.
+    pub count: u64,
+    pub created_at: Time,
+    pub updated_at: Time,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum JobStatus {
+    Running,
+    Done,
+}
+
+impl From<job::Job> for Job {
+    fn from(job: job::Job) -> Self {
+        Self {
+            id: job.id.to_string(),
+            kind: job.task.name().to_owned(),
+            status: if job.is_done { JobStatus::Done } else { JobStatus::Running },
+            count: job.count,
+            created_at: job.created_at,
+            updated_at: job.updated_at,
+        }
+    }
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Destination {
+    /// Such as `inbox` or `queue:chat`.
+    pub name: String,
+    pub health: Health,
+    pub paused: bool,
+    /// Not ended yet: delayed, waiting or in flight.
+    pub pending: u64,
+    /// Of the pending, those that a worker holds.
+    pub in_flight: u64,
+    pub delivered: u64,
+    pub dead: u64,
+    /// How long the pending delivery that was accepted first has been due. Null if there is none.
+    pub oldest_age_ms: Option<i64>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Health {
+    Ok,
+    Paused,
+}
+
+impl Destination {
+    pub fn new(name: &str, tally: &Tally, paused: bool, oldest_age: Option<Span>) -> Self {
+        Self {
+            name: name.to_owned(),
+            health: if paused { Health::Paused } else { Health::Ok },
+            paused,
+            pending: tally.count(Status::Pending),
+            in_flight: tally.in_flight(),
+            delivered: tally.count(Status::Delivered),
+            dead: tally.count(Status::Dead),
+            oldest_age_ms: oldest_age.map(|age| age.0),
+        }
+    }
+}

@@ -1,0 +1,137 @@
+//! Messages on their way in and out.
+
+use std::fmt;
+
+use serde::de::{IgnoredAny, SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer, Serialize};
+use serde_json::value::RawValue;
+use tidings_core::limits::BATCH_DELIVERIES_MAX;
+use tidings_core::stored::{Damaged, StoredMessage};
+use utoipa::ToSchema;
+
+use crate::json::member;
+use crate::{Accepted, Address, Binary, Image, Message, Sender, Span, Time};
+
+/// Stored whole or not at all. Up to 10,000 deliveries.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with a list of `messages`")]
+pub struct Batch {
+    #[serde(deserialize_with = "up_to_one_too_many")]
+    pub messages: Vec<Message>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct BatchResults {
+    /// In the order of the messages.
+    pub results: Vec<Accepted>,
+}
+
+/// A message as Tidings holds it: what was sent, with `id`, `type` and `timestamp` filled in.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+pub struct Received {
+    pub id: String,
+    /// Milliseconds.
+    pub timestamp: i64,
+    pub to: Vec<Address>,
+    #[serde(rename = "type")]
+    pub kind: String,
+    pub title: Option<String>,
+    pub text: Option<String>,
+    pub url: Option<String>,
+    pub category: Option<String>,
+    #[schema(value_type = Option<serde_json::Value>)]
+    pub data: Option<Box<RawValue>>,
+    pub sender: Option<Box<Sender>>,
+    pub binary: Option<Binary>,
+    pub event: Option<String>,
+    pub image: Option<Image>,
+    pub service: Option<String>,
+    pub order_key: Option<String>,
+    pub delay: Option<Span>,
+    pub send_at: Option<Time>,
+    pub ttl: Option<Span>,
+}
+
+impl Received {
+    /// Writes a stored message in this form. Its body is JSON already, and is copied as it is.
+    pub(crate) fn write_json(message: &StoredMessage, json: &mut Vec<u8>) -> Result<(), Damaged> {
+        let members = message.body()?.strip_prefix(b"{").ok_or(Damaged)?;
+        member(json, "{\"id\":", &message.head.id);
+        member(json, ",\"timestamp\":", &message.head.timestamp);
+        json.push(b',');
+        json.extend_from_slice(members);
+        Ok(())
+    }
+}
+
+impl TryFrom<&StoredMessage> for Received {
+    type Error = Damaged;
+
+    fn try_from(message: &StoredMessage) -> Result<Self, Damaged> {
+        let mut json = Vec::new();
+        Self::write_json(message, &mut json)?;
+        serde_json::from_slice(&json).map_err(|_| Damaged)
+    }
+}
+
+/// Keeps enough for the limit to refuse the batch. Millions of `{}` would otherwise take gigabytes.
+fn up_to_one_too_many<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Vec<Message>, D::Error> {
+    struct Messages;
+
+    impl<'de> Visitor<'de> for Messages {
+        type Value = Vec<Message>;
+
+        fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
+            formatter.write_str("a list of messages")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
+            let mut messages = Vec::new();
+            while let Some(message) = list.next_element()? {
+                messages.push(message);
+                if messages.len() > BATCH_DELIVERIES_MAX {
+                    while list.next_element::<IgnoredAny>()?.is_some() {}
+                    break;
+                }
+            }
+            Ok(messages)
+        }
+    }
+
+    deserializer.deserialize_seq(Messages)
+}
+
+#[cfg(test)]
+mod tests {
+    use tidings_core::number::Number;
+    use tidings_core::submission::Submission;
+    use utoipa::PartialSchema;
+
+    use super::*;
+    use crate::Timestamp;
+
+    fn fields<T: PartialSchema>() -> Vec<String> {
+        let schema = serde_json::to_value(T::schema()).unwrap();
+        schema["properties"].as_object().unwrap().keys().cloned().collect()
+    }
+
+    #[test]
+    fn every_field_that_can_be_sent_can_be_received() {
+        assert_eq!(fields::<Received>(), fields::<Message>());
+    }
+
+    #[test]
+    fn data_comes_back_as_it_was_written() {
+        let data = r#"{"z": 123456789012345678901234567890, "a": 1.50}"#;
+        let json = format!(r#"{{"id": "a\"b", "to": "queue:q", "data": {data}}}"#);
+        let submission =
+            Submission::new(serde_json::from_str(&json).unwrap(), || "".into()).unwrap();
+        let received =
+            Received::try_from(&StoredMessage::new(&submission, Number(1), Timestamp(3))).unwrap();
+        assert_eq!((received.id.as_str(), received.timestamp), ("a\"b", 3));
+        assert_eq!(received.data.unwrap().get(), data);
+    }
+}
