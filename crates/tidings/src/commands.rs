@@ -1,14 +1,27 @@
 //! The command line.
 
+mod batches;
 mod bench;
+mod destinations;
+mod failure;
+mod filter;
+mod inbox;
+mod log;
+mod message_file;
+mod output;
+mod queue;
+mod send;
 mod serve;
+mod status;
+mod sweep;
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
+use serde::Serialize;
 use tidings_client::Client;
 
 use crate::admin_key;
-use crate::config::{Config, ConfigArgs};
+use crate::config::ConfigArgs;
 
 /// Hand over a message once, and Tidings delivers it.
 #[derive(Parser)]
@@ -24,6 +37,34 @@ pub struct Cli {
 enum Command {
     /// Run the server
     Serve(serve::Serve),
+    /// Send a message, or a file of them
+    Send(Box<WithServer<send::Send>>),
+    /// Show a message, its deliveries and each attempt
+    Status(WithServer<status::ShowStatus>),
+    /// Cancel what is left of a message, and take it back from inboxes
+    Recall(WithServer<status::Recall>),
+    /// List deliveries, newest first
+    Log(WithServer<log::Log>),
+    /// Start dead deliveries afresh
+    Replay(WithServer<sweep::Replay>),
+    /// Cancel pending or dead deliveries
+    Cancel(WithServer<sweep::Cancel>),
+    /// Show how far a replay or a cancel has come
+    Job(WithServer<sweep::ShowJob>),
+    /// List the destinations and queues, with their counts
+    Destinations(WithServer<destinations::Destinations>),
+    /// Hold a destination's deliveries, without spending attempts
+    Pause(WithServer<destinations::Pause>),
+    /// Let a paused destination deliver again
+    Resume(WithServer<destinations::Resume>),
+    /// List, count, show, mark or delete the items of an inbox
+    Inbox(WithServer<inbox::Inbox>),
+    /// Take deliveries from a queue
+    Pull(WithServer<queue::PullQueue>),
+    /// Answer for pulled deliveries
+    Settle(WithServer<queue::SettleQueue>),
+    /// Print the OpenAPI description of the HTTP API
+    Openapi,
     /// Measure how many queue messages a second a server takes from send to ack
     Bench(WithServer<bench::Bench>),
 }
@@ -43,7 +84,7 @@ struct WithServer<T: Args> {
     )]
     server: Option<String>,
     /// Print JSON in place of tables
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = "Output")]
     json: bool,
 }
 
@@ -59,19 +100,42 @@ trait Run {
 
 impl Cli {
     pub fn run(self) -> Result<()> {
-        let config = self.config.load()?;
-        match self.command {
-            Command::Serve(serve) => serve.run(config),
-            Command::Bench(command) => command.run(&config),
-        }
+        let config = self.config;
+        let outcome = match self.command {
+            Command::Serve(serve) => return serve.run(config.load()?),
+            Command::Send(command) => command.run(config),
+            Command::Status(command) => command.run(config),
+            Command::Recall(command) => command.run(config),
+            Command::Log(command) => command.run(config),
+            Command::Replay(command) => command.run(config),
+            Command::Cancel(command) => command.run(config),
+            Command::Job(command) => command.run(config),
+            Command::Destinations(command) => command.run(config),
+            Command::Pause(command) => command.run(config),
+            Command::Resume(command) => command.run(config),
+            Command::Inbox(command) => command.run(config),
+            Command::Pull(command) => command.run(config),
+            Command::Settle(command) => command.run(config),
+            Command::Openapi => output::line(&tidings_api::openapi().to_pretty_json()?),
+            Command::Bench(command) => command.run(config),
+        };
+        output::ignore_closed(outcome).map_err(failure::explain)
     }
 }
 
 impl<T: Args + Run> WithServer<T> {
-    fn run(self, config: &Config) -> Result<()> {
+    fn run(self, config: ConfigArgs) -> Result<()> {
+        let config = config.load()?;
         let url = self.server.unwrap_or_else(|| config.local_url());
         let client = Client::new(&url, &admin_key::find(&config.store)?)?;
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         runtime.block_on(self.command.run(&Session { client, json: self.json }))
+    }
+}
+
+impl Session {
+    /// Prints an answer as JSON, or in its form for people.
+    fn show<T: Serialize>(&self, answer: &T, for_people: impl FnOnce(&T) -> String) -> Result<()> {
+        output::line(&if self.json { output::json(answer)? } else { for_people(answer) })
     }
 }

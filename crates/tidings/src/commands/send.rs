@@ -1,0 +1,135 @@
+//! `tidings send`.
+
+use std::path::PathBuf;
+
+use anyhow::{Context, Result};
+use clap::Args;
+use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
+use tidings_client::{Accepted, Address, Binary, Image, Message, Sender, Span, Time, Timestamp};
+
+use super::output::{Row, table};
+use super::status::{Patience, show_message};
+use super::{Run, Session, batches, message_file};
+
+#[derive(Args)]
+pub struct Send {
+    /// Send the messages in this file, or - for standard input: one message, a list, or JSON lines
+    #[arg(long, conflicts_with = "Fields")]
+    file: Option<PathBuf>,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    fields: Fields,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Message")]
+struct Fields {
+    /// Such as inbox:alice or queue:chat. Repeat it for several
+    #[arg(long, value_name = "ADDRESS", required_unless_present = "file")]
+    to: Vec<Address>,
+    /// The same id sent again adds nothing [default: a new one]
+    #[arg(long)]
+    id: Option<String>,
+    /// The heading that a person sees
+    #[arg(long, allow_hyphen_values = true)]
+    title: Option<String>,
+    /// The body
+    #[arg(long, allow_hyphen_values = true)]
+    text: Option<String>,
+    /// Where a click on the message leads
+    #[arg(long)]
+    url: Option<String>,
+    /// A name by which an inbox can be filtered
+    #[arg(long)]
+    category: Option<String>,
+    /// Any JSON, handed on unchanged
+    #[arg(long, value_name = "JSON", allow_negative_numbers = true, value_parser = json::<Box<RawValue>>)]
+    data: Option<Box<RawValue>>,
+    /// An object with any of id, kind, name and photo
+    #[arg(long, value_name = "JSON", value_parser = json::<Box<Sender>>)]
+    sender: Option<Box<Sender>>,
+    /// text, binary, event, image, or a name of your own [default: follows the content]
+    #[arg(long = "type", value_name = "TYPE")]
+    kind: Option<String>,
+    /// An event's name. Its parameters are --data
+    #[arg(long, value_name = "NAME")]
+    event: Option<String>,
+    /// Bytes to hand on
+    #[arg(long, value_name = "BASE64")]
+    binary: Option<Binary>,
+    /// An object with url, and width and height if known
+    #[arg(long, value_name = "JSON", value_parser = json::<Image>)]
+    image: Option<Image>,
+    /// The sending service's name
+    #[arg(long, value_name = "NAME")]
+    service: Option<String>,
+    /// Deliveries with the same key and destination keep their order
+    #[arg(long, value_name = "KEY")]
+    order_key: Option<String>,
+    /// The sender's time, as RFC 3339 or milliseconds. It orders, and never delays
+    #[arg(long, value_name = "TIME", allow_negative_numbers = true)]
+    timestamp: Option<Timestamp>,
+    /// Not before this long from now, such as 10m
+    #[arg(long, value_name = "DURATION", conflicts_with = "send_at")]
+    delay: Option<Span>,
+    /// Not before this time
+    #[arg(long, value_name = "TIME")]
+    send_at: Option<Time>,
+    /// Expire it if it is not delivered this long after it was due
+    #[arg(long, value_name = "DURATION")]
+    ttl: Option<Span>,
+}
+
+fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    serde_json::from_str(text).map_err(|error| format!("cannot read it as JSON: {error}"))
+}
+
+impl Run for Send {
+    async fn run(self, session: &Session) -> Result<()> {
+        let wait = self.patience.wait;
+        if let Some(file) = &self.file {
+            return batches::send(session, message_file::read(file)?, wait).await;
+        }
+        let accepted = session.client.send(&self.fields.into()).await?;
+        if wait.is_none() {
+            return session.show(&accepted, |accepted| table(std::slice::from_ref(accepted)));
+        }
+        let shown = show_message(session, &accepted.id, wait).await;
+        shown.with_context(|| format!("{} was accepted, but cannot be shown", accepted.id))
+    }
+}
+
+impl From<Fields> for Message {
+    fn from(fields: Fields) -> Self {
+        Self {
+            id: fields.id,
+            to: fields.to,
+            kind: fields.kind,
+            title: fields.title,
+            text: fields.text,
+            url: fields.url,
+            category: fields.category,
+            data: fields.data,
+            sender: fields.sender,
+            binary: fields.binary,
+            event: fields.event,
+            image: fields.image,
+            service: fields.service,
+            order_key: fields.order_key,
+            timestamp: fields.timestamp,
+            delay: fields.delay,
+            send_at: fields.send_at,
+            ttl: fields.ttl,
+        }
+    }
+}
+
+impl Row for Accepted {
+    const HEADER: &[&str] = &["ID", "RESULT"];
+
+    fn cells(&self) -> Vec<String> {
+        vec![self.id.to_string(), if self.duplicate { "duplicate" } else { "accepted" }.to_owned()]
+    }
+}
