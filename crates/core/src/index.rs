@@ -10,6 +10,9 @@ use crate::delivery::{Delivery, Hold, Rank, State, Status};
 use crate::number::Number;
 use crate::time::Time;
 
+pub const LIST_KINDS: usize = 7;
+
+/// The order of the variants is part of the stored format.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 pub enum List<'a> {
     /// What a pull may take, by rank. Of a lane, only the head is here, so a million deliveries
@@ -21,7 +24,7 @@ pub enum List<'a> {
         destination: &'a str,
         kind: &'a str,
     },
-    /// A lane's waiting deliveries, by rank.
+    /// What waits behind a lane's head, by rank.
     Lane {
         destination: &'a str,
         key: &'a str,
@@ -120,7 +123,7 @@ impl Delivery {
 
     /// Its entry in each kind of list, when it stands so. Each kind has a fixed position in the
     /// array, so that two standings can be compared pair by pair.
-    pub fn entries(&self, standing: Standing) -> [Option<(List<'_>, Entry)>; 7] {
+    pub fn entries(&self, standing: Standing) -> [Option<(List<'_>, Entry)>; LIST_KINDS] {
         let (destination, address) = (self.to.destination(), self.to.as_str());
         let (by_rank, by_number) = (self.rank_entry(), Entry::by_number(self.number));
         let status = standing.state.status();
@@ -129,7 +132,8 @@ impl Delivery {
             State::Waiting { hold: Some(Hold::ReorderWindow(_)), .. } => self.lane.is_none(),
             state => state.is_ready(),
         };
-        let waiting_in = self.lane.as_deref().filter(|_| standing.state.is_waiting());
+        let is_behind = matches!(standing.state, State::Waiting { is_head: false, .. });
+        let waiting_in = self.lane.as_deref().filter(|_| is_behind);
         [
             is_listed_ready.then_some((List::Ready { destination }, by_rank)),
             is_listed_ready.then(|| (List::ReadyOfType { destination, kind: &self.kind }, by_rank)),

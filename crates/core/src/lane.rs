@@ -19,7 +19,7 @@ const REMEMBERED_MAX: usize = 16;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Lane {
     /// The one delivery that was told it is the head.
-    pub head: Option<Number>,
+    head: Option<Entry>,
     /// The earliest waiting delivery, where that is known without a scan.
     first: Option<Entry>,
     waiting: u64,
@@ -73,7 +73,7 @@ impl Lane {
             State::Waiting { .. } => {
                 self.waiting -= 1;
                 self.first.take_if(|first| first.number == delivery.number);
-                self.head.take_if(|head| *head == delivery.number);
+                self.head.take_if(|head| head.number == delivery.number);
             }
             State::Leased(_) => {
                 if let Some(position) = self.position_in_run(delivery.number) {
@@ -137,11 +137,23 @@ impl Lane {
     }
 
     pub fn found_first(&mut self, first: Option<Entry>) {
-        self.first = first;
+        self.first = first.into_iter().chain(self.head).min();
     }
 
-    pub fn rightful_head(&self) -> Option<Number> {
-        self.first.filter(|_| !self.is_held()).map(|first| first.number)
+    fn rightful_head(&self) -> Option<Entry> {
+        self.first.filter(|_| !self.is_held())
+    }
+
+    pub fn needs_election(&self) -> bool {
+        self.needs_scan() || self.head != self.rightful_head()
+    }
+
+    /// Returns the deliveries that must be told whether they are the head now.
+    pub fn elect(&mut self) -> impl Iterator<Item = (Number, bool)> + use<> {
+        let new = self.rightful_head();
+        let old = std::mem::replace(&mut self.head, new);
+        let changes = [(old, false), (new, true)].into_iter().filter(move |_| old != new);
+        changes.filter_map(|(entry, is_head)| Some((entry?.number, is_head)))
     }
 
     pub fn has_followers(&self) -> bool {

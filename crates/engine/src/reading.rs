@@ -86,8 +86,10 @@ pub fn shelved_items(snapshot: &mut dyn Snapshot, scans: &[RecordScan]) -> Resul
 
 /// For what something else in the store refers to, and so must be there.
 pub fn referred<T>(found: Option<T>) -> Result<T> {
-    let kind = std::any::type_name::<T>().rsplit("::").next().unwrap_or_default();
-    found.ok_or_else(|| StoreError::Damaged(format!("a {kind} that it refers to is missing")))
+    found.ok_or_else(|| {
+        let kind = std::any::type_name::<T>().rsplit("::").next().unwrap_or_default();
+        StoreError::Damaged(format!("a {kind} that it refers to is missing"))
+    })
 }
 
 pub fn all_referred<T>(found: Vec<Option<T>>) -> Result<Vec<T>> {

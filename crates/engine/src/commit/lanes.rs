@@ -24,7 +24,7 @@ impl Commit<'_> {
     ) -> Result<()> {
         let (lane, delivery) = self.set.edit_record_for::<Lane>(&key, number)?;
         lane.observe(delivery, before, self.now);
-        if lane.needs_scan() || lane.head != lane.rightful_head() {
+        if lane.needs_election() {
             self.unsettled_lanes.insert(key);
         }
         Ok(())
@@ -58,40 +58,34 @@ impl Commit<'_> {
 
     /// Gives each lane that has changed its rightful head.
     pub(super) fn elect_heads(&mut self) -> Result<()> {
-        let lanes: Vec<Key> = self.unsettled_lanes.drain().collect();
-        self.find_firsts(&lanes)?;
-        let mut changes = Vec::new();
-        for key in &lanes {
-            let lane = self.set.edit_record::<Lane>(key)?;
-            let (old, new) = (lane.head, lane.rightful_head());
-            if old != new {
-                lane.head = new;
-                changes.extend(
-                    old.map(|old| (old, false)).into_iter().chain(new.map(|new| (new, true))),
-                );
+        let (mut known, mut unknown) = (Vec::new(), Vec::new());
+        for key in self.unsettled_lanes.drain() {
+            match self.set.record(&key)?.is_some_and(Lane::needs_scan) {
+                true => unknown.push(key),
+                false => known.push(key),
             }
         }
-        changes.iter().for_each(|&(number, _)| self.set.want_delivery(number));
-        for (number, is_head) in changes {
-            self.apply(number, Event::Head(is_head))?;
-        }
-        Ok(())
-    }
-
-    fn find_firsts(&mut self, lanes: &[Key]) -> Result<()> {
-        let mut unknown = Vec::new();
-        for key in lanes {
-            if self.set.record(key)?.is_some_and(Lane::needs_scan) {
-                unknown.push(key);
-            }
-        }
+        // Before the scan flushes, so that a delivery alone in its lane never enters the lane's list.
+        self.elect(&known)?;
         if unknown.is_empty() {
             return Ok(());
         }
         let scans: Vec<Scan> = unknown.iter().map(|key| Scan::first(list_of(key), 1)).collect();
         let firsts = self.set.flushed()?.scan(&scans)?;
-        for (key, first) in unknown.into_iter().zip(firsts) {
+        for (key, first) in unknown.iter().zip(firsts) {
             self.set.edit_record::<Lane>(key)?.found_first(first.first().copied());
+        }
+        self.elect(&unknown)
+    }
+
+    fn elect(&mut self, lanes: &[Key]) -> Result<()> {
+        let mut changes = Vec::new();
+        for key in lanes {
+            changes.extend(self.set.edit_record::<Lane>(key)?.elect());
+        }
+        changes.iter().for_each(|&(number, _)| self.set.want_delivery(number));
+        for (number, is_head) in changes {
+            self.apply(number, Event::Head(is_head))?;
         }
         Ok(())
     }

@@ -2,6 +2,7 @@
 
 use std::path::Path;
 
+use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
 use crate::{Result, StoreError};
@@ -41,6 +42,8 @@ pub fn open_reader(file: &Path) -> Result<Connection> {
 
 fn open(file: &Path, flags: OpenFlags) -> Result<Connection> {
     let db = Connection::open_with_flags(file, flags)?;
+    // Otherwise SQLite plans a range query again each time its parameters change.
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;
     db.set_prepared_statement_cache_capacity(64);
     Ok(db)
 }

@@ -3,9 +3,9 @@
 //! A row holds the entries above the bound of the row before it, up to its own bound. The row at
 //! a list's end is bounded by [`Entry::MAX`].
 
-use foldhash::HashMap;
+use indexmap::IndexMap;
 use rusqlite::{Connection, OptionalExtension};
-use tidings_core::index::{Entry, List, Order, Scan};
+use tidings_core::index::{Entry, LIST_KINDS, List, Order, Scan};
 use tidings_core::number::Number;
 
 use super::blob;
@@ -53,18 +53,22 @@ pub fn scan(db: &Connection, scan: &Scan) -> Result<Vec<Entry>> {
 }
 
 pub fn write(db: &Connection, changes: &[DeliveryChange]) -> Result<()> {
-    let mut edits: HashMap<List, Vec<Edit>> = HashMap::default();
+    let mut edits: IndexMap<List, Vec<Edit>, foldhash::fast::RandomState> = IndexMap::default();
+    // Neighbours mostly go to the same lists, and a comparison is cheaper than a hash.
+    let mut last_used = [[0; 2]; LIST_KINDS];
     for DeliveryChange { delivery, before } in changes {
         let before = before.map(|standing| delivery.entries(standing)).unwrap_or_default();
-        for (before, after) in before.into_iter().zip(delivery.entries(delivery.standing())) {
-            if before == after {
-                continue;
-            }
-            if let Some((list, entry)) = before {
-                edits.entry(list).or_default().push((entry, false));
-            }
-            if let Some((list, entry)) = after {
-                edits.entry(list).or_default().push((entry, true));
+        let after = delivery.entries(delivery.standing());
+        for kind in (0..LIST_KINDS).filter(|&kind| before[kind] != after[kind]) {
+            for (placed, is_in) in [(&before[kind], false), (&after[kind], true)] {
+                let Some((list, entry)) = placed else { continue };
+                let index = &mut last_used[kind][usize::from(is_in)];
+                if edits.get_index(*index).is_none_or(|(last, _)| last != list) {
+                    let slot = edits.entry(*list);
+                    *index = slot.index();
+                    slot.or_default();
+                }
+                edits[*index].push((*entry, is_in));
             }
         }
     }

@@ -53,7 +53,7 @@ pub fn write(db: &Connection, changes: &[RecordChange]) -> Result<()> {
         let (space, owner, slot) = columns(key);
         match record {
             Some(record) => db
-                .prepare_cached("INSERT OR REPLACE INTO records VALUES (?, ?, ?, ?)")?
+                .prepare_cached("INSERT INTO records VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value")?
                 .execute((space, owner, slot, postcard::to_stdvec(record)?))?,
             None => db
                 .prepare_cached("DELETE FROM records WHERE space = ? AND owner = ? AND slot = ?")?
