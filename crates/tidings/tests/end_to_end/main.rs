@@ -1,0 +1,14 @@
+//! Each module tells one story about the built binary. They share one program, which links once.
+
+mod calls;
+mod server;
+
+mod accept;
+mod bad_input;
+mod cli;
+mod crash;
+mod first_start;
+mod flipped_byte;
+mod inbox;
+mod queues;
+mod send_log;

@@ -1,0 +1,151 @@
+//! Runs the real binary on a free port, in a folder of its own.
+
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use reqwest::{Method, RequestBuilder};
+use rustix::process::{Pid, Signal, kill_process};
+use serde_json::Value;
+use tempfile::TempDir;
+use tidings_client::Client;
+
+pub const KEY: &str = "key-for-tests";
+
+/// The binary, in `folder`, with none of the caller's `TIDINGS_*` variables.
+pub fn tidings(folder: &Path) -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_tidings"));
+    for (name, _) in std::env::vars().filter(|(name, _)| name.starts_with("TIDINGS_")) {
+        command.env_remove(name);
+    }
+    command.current_dir(folder).stdin(Stdio::null());
+    command
+}
+
+/// A server process. It is killed when this is dropped.
+pub struct Process {
+    child: Child,
+    /// What follows the first line.
+    pub output: BufReader<ChildStdout>,
+    pub url: String,
+}
+
+impl Process {
+    /// Returns once the server listens.
+    pub fn start(serve: &mut Command) -> Self {
+        let mut child = serve.stdout(Stdio::piped()).spawn().unwrap();
+        let mut output = BufReader::new(child.stdout.take().unwrap());
+        let mut line = String::new();
+        output.read_line(&mut line).unwrap();
+        let url = line.trim().strip_prefix("Tidings is listening on ").map(str::to_owned);
+        let process = Self { child, output, url: url.unwrap_or_default() };
+        assert!(!process.url.is_empty(), "the server did not start; it printed {line:?}");
+        process
+    }
+
+    pub fn end(&mut self, signal: Signal) -> ExitStatus {
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
+        self.child.wait().unwrap()
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        let _ = self.child.kill();
+        let _ = self.child.wait();
+    }
+}
+
+pub struct Server {
+    pub process: Process,
+    pub client: Client,
+    http: reqwest::Client,
+    pub folder: TempDir,
+}
+
+/// An answer's status and JSON.
+#[derive(Debug)]
+pub struct Answer {
+    pub status: u16,
+    pub headers: reqwest::header::HeaderMap,
+    pub json: Value,
+}
+
+impl Server {
+    pub fn start() -> Self {
+        Self::with_config("")
+    }
+
+    pub fn with_config(toml: &str) -> Self {
+        let folder = tempfile::tempdir().unwrap();
+        std::fs::write(folder.path().join("tidings.toml"), toml).unwrap();
+        let (process, client) = Self::launch(folder.path());
+        let http = reqwest::Client::builder()
+            .timeout(Duration::from_secs(60))
+            .no_proxy()
+            .tls_certs_only([]);
+        Self { process, client, http: http.build().unwrap(), folder }
+    }
+
+    fn launch(folder: &Path) -> (Process, Client) {
+        let mut serve = tidings(folder);
+        serve
+            .args(["serve", "--listen", "127.0.0.1:0", "--log", "warn"])
+            .env("TIDINGS_API_KEY", KEY);
+        let process = Process::start(&mut serve);
+        let client = Client::new(&process.url, KEY).unwrap();
+        (process, client)
+    }
+
+    /// Starts it again after [`Process::end`], on another port.
+    pub fn start_again(&mut self) {
+        (self.process, self.client) = Self::launch(self.folder.path());
+    }
+
+    pub fn kill_and_restart(&mut self) {
+        self.process.end(Signal::KILL);
+        self.start_again();
+    }
+
+    /// The CLI, pointed at this server.
+    pub fn cli(&self) -> Command {
+        let mut command = tidings(self.folder.path());
+        command.env("TIDINGS_URL", &self.process.url).env("TIDINGS_API_KEY", KEY);
+        command
+    }
+
+    pub fn request_without_key(&self, method: Method, path: &str) -> RequestBuilder {
+        self.http.request(method, format!("{}{path}", self.process.url))
+    }
+
+    pub fn request(&self, method: Method, path: &str) -> RequestBuilder {
+        self.request_without_key(method, path).bearer_auth(KEY)
+    }
+
+    pub async fn get(&self, path: &str) -> Answer {
+        answer(self.request(Method::GET, path)).await
+    }
+
+    pub async fn post(&self, path: &str, json: Value) -> Answer {
+        answer(self.request(Method::POST, path).json(&json)).await
+    }
+
+    pub async fn delete(&self, path: &str) -> Answer {
+        answer(self.request(Method::DELETE, path)).await
+    }
+
+    /// Sends a message that must be new.
+    pub async fn send(&self, message: Value) {
+        let answer = self.post("/v1/messages", message).await;
+        assert_eq!(answer.status, 201, "{answer:?}");
+    }
+}
+
+pub async fn answer(request: RequestBuilder) -> Answer {
+    let response = request.send().await.unwrap();
+    let (status, headers) = (response.status().as_u16(), response.headers().clone());
+    let body = response.bytes().await.unwrap();
+    let json = if body.is_empty() { Value::Null } else { serde_json::from_slice(&body).unwrap() };
+    Answer { status, headers, json }
+}
