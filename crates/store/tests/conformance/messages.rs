@@ -1,0 +1,87 @@
+//! Messages, by number and by id.
+
+use tidings_core::limits::{MESSAGE_BYTES_MAX, NAME_BYTES_MAX};
+use tidings_core::message::Message;
+use tidings_core::number::Number;
+use tidings_store::Snapshot;
+
+use crate::Backend;
+use crate::samples::{NOW, Sample, add, commit, named};
+
+fn numbers_of(view: &mut dyn Snapshot, ids: &[&str]) -> Vec<Option<Number>> {
+    view.heads_by_id(ids).unwrap().into_iter().map(|head| Some(head?.number)).collect()
+}
+
+fn assert_found_by_id(view: &mut dyn Snapshot, samples: &[Sample]) {
+    let ids: Vec<&str> = samples.iter().map(|one| &*one.message.head.id).collect();
+    let numbers: Vec<_> = samples.iter().map(|one| Some(one.number())).collect();
+    assert!(numbers_of(view, &ids) == numbers);
+}
+
+pub fn reads_answer_in_the_order_asked_with_none_for_the_missing(backend: &impl Backend) {
+    let store = backend.open();
+    let (a, gap, b) = commit(&*store, |transaction| {
+        let a = add(transaction, [named("a")]).remove(0);
+        (a, transaction.numbers(1, NOW), add(transaction, [named("b")]).remove(0))
+    });
+    let ids = ["z", "b", "ab", "a", "", "b"];
+    let numbers = [Number::MAX, b.number(), gap, a.number(), Number(0), b.number()];
+    let found = [None, Some(&b), None, Some(&a), None, Some(&b)];
+    let heads = found.map(|one| Some(one?.message.head.clone()));
+
+    let mut view = store.snapshot().unwrap();
+    assert_eq!(view.heads_by_id(&ids).unwrap(), heads);
+    assert_eq!(view.heads(&numbers).unwrap(), heads);
+    assert_eq!(view.messages(&numbers).unwrap(), found.map(|one| Some(one?.message.clone())));
+    assert_eq!(view.deliveries(&numbers).unwrap(), found.map(|one| Some(one?.delivery.clone())));
+
+    assert!(view.heads_by_id(&[]).unwrap().is_empty() && view.heads(&[]).unwrap().is_empty());
+    assert!(view.messages(&[]).unwrap().is_empty() && view.deliveries(&[]).unwrap().is_empty());
+    assert!(view.scan(&[]).unwrap().is_empty());
+}
+
+pub fn ids_match_byte_for_byte(backend: &impl Backend) {
+    let longest = "x".repeat(NAME_BYTES_MAX);
+    let ids = ["id", "ID", "i d", "\u{e9}", "e\u{301}", "1", "01", "$a.b", "'%", &longest];
+    let store = backend.open();
+    let samples = commit(&*store, |transaction| add(transaction, ids.map(named)));
+    let mut view = store.snapshot().unwrap();
+    assert_found_by_id(&mut *view, &samples);
+    assert_eq!(numbers_of(&mut *view, &["Id", "id ", "e", "%", &longest[1..]]), [None; 5]);
+}
+
+pub fn every_id_of_many_commits_is_found(backend: &impl Backend) {
+    let mut samples = Vec::new();
+    for opening in 0..2 {
+        let store = backend.open();
+        for batch in 0..4 {
+            let mut earlier = store.snapshot().unwrap();
+            let messages = (0..1_100).map(|index| named(&format!("{opening}/{batch}/{index}")));
+            let added = commit(&*store, |transaction| add(transaction, messages));
+            assert_found_by_id(&mut *earlier, &samples);
+            samples.extend(added);
+        }
+        assert_found_by_id(&mut *store.begin().unwrap(), &samples);
+    }
+}
+
+pub fn an_id_of_a_dropped_transaction_is_free(backend: &impl Backend) {
+    let store = backend.open();
+    add(&mut *store.begin().unwrap(), [named("a")]);
+    let kept = commit(&*store, |transaction| add(transaction, [named("b"), named("a")]));
+    assert_found_by_id(&mut *store.snapshot().unwrap(), &kept);
+    drop(store);
+    assert_found_by_id(&mut *backend.open().snapshot().unwrap(), &kept);
+}
+
+pub fn large_bodies_come_back_whole(backend: &impl Backend) {
+    let mut random = fastrand::Rng::with_seed(1);
+    let messages = [0, MESSAGE_BYTES_MAX - 100, 1, 8_000, 70_000, 2].map(|bytes| Message {
+        text: Some((0..bytes).map(|_| random.alphanumeric()).collect()),
+        ..named(&bytes.to_string())
+    });
+    let samples = commit(&*backend.open(), |transaction| add(transaction, messages));
+    let numbers: Vec<Number> = samples.iter().map(Sample::number).collect();
+    let found = backend.open().snapshot().unwrap().messages(&numbers).unwrap();
+    assert!(found.into_iter().eq(samples.into_iter().map(|one| Some(one.message))));
+}
