@@ -1,0 +1,54 @@
+//! Inboxes that are paused, or too large to change in one slice.
+
+use serde_json::json;
+use tidings_core::delivery::Status;
+use tidings_core::inbox::Counts;
+use tidings_core::job::SLICE;
+use tidings_core::time::Span;
+
+use crate::fixture::{Fixture, NOTHING, numbered, parse};
+
+const MANY: usize = 2 * SLICE + 100;
+
+fn counts(total: usize, unread: usize, unseen: usize) -> Counts {
+    Counts { total: total as u64, unread: unread as u64, unseen: unseen as u64 }
+}
+
+#[tokio::test]
+async fn a_paused_inbox_gets_on_resume_all_that_is_still_wanted() {
+    let tidings = Fixture::start();
+    tidings.set_paused("inbox", true).await;
+    tidings.send("expiring", json!({"to": "inbox:ana", "ttl": "5s"})).await;
+    tidings.send("recalled", json!({"to": "inbox:ana"})).await;
+    tidings.send_all(numbered(MANY, json!({"to": "inbox:ana"}))).await;
+    tidings.send("last", json!({"to": "inbox:ana", "delay": "5s"})).await;
+    tidings.engine.recall("recalled").await.unwrap();
+    let tidings = tidings.restart().await;
+    tidings.advance(Span(5_000)).await;
+    assert_eq!(tidings.inbox().await, NOTHING);
+
+    tidings.set_paused("inbox", false).await;
+    tidings.engine.message("last", Some(Span::minutes(1))).await.unwrap();
+    assert_eq!(tidings.engine.counts("ana").await.unwrap(), counts(MANY + 1, MANY + 1, MANY + 1));
+    assert_eq!(tidings.inbox().await[..2], ["last".to_string(), (MANY - 1).to_string()]);
+    assert_eq!(tidings.outcome("expiring").await, (Status::Expired, 0));
+    assert_eq!(tidings.outcome("recalled").await, (Status::Cancelled, 0));
+}
+
+#[tokio::test]
+async fn marking_all_covers_every_slice_and_stops_at_until() {
+    let tidings = Fixture::start();
+    tidings.send_all(numbered(MANY, json!({"to": ["inbox:ana", "inbox:bo"]}))).await;
+    let mark = async |mark| tidings.engine.mark("ana", parse(mark)).await.unwrap();
+
+    let until = (MANY - 3).to_string();
+    assert_eq!(mark(json!({"all": true, "until": until, "read": true})).await, counts(MANY, 2, 2));
+    let unread = tidings.engine.items("ana", parse(json!({"unread": true}))).await.unwrap();
+    let unread = unread.items.iter().map(|one| one.message.head.id.parse::<usize>().unwrap());
+    assert!(unread.eq([MANY - 1, MANY - 2]));
+
+    assert_eq!(mark(json!({"all": true, "read": false})).await, counts(MANY, MANY, 2));
+    assert_eq!(mark(json!({"all": true, "archived": true})).await, counts(0, 0, 0));
+    assert_eq!(tidings.inbox().await, NOTHING);
+    assert_eq!(tidings.engine.counts("bo").await.unwrap(), counts(MANY, MANY, MANY));
+}

@@ -1,0 +1,117 @@
+//! A store around another, that notes calls, fails commits and holds the committer up.
+
+use std::sync::mpsc;
+
+use parking_lot::Mutex;
+use tidings_core::delivery::Delivery;
+use tidings_core::index::{Entry, Scan};
+use tidings_core::number::Number;
+use tidings_core::record::{Key, Record, RecordScan};
+use tidings_core::stored::{Head, StoredMessage};
+use tidings_core::time::Time;
+use tidings_store::{Changes, Result, Snapshot, SqliteStore, Store, StoreError, Transaction};
+use tokio::sync::oneshot;
+
+/// Only transactions that write are noted or failed: the committer also runs idle ones, at times of
+/// its own.
+pub struct Probe {
+    inner: SqliteStore,
+    failures: Mutex<Vec<StoreError>>,
+    calls: Mutex<Vec<&'static str>>,
+    gate: Mutex<Option<(oneshot::Sender<()>, mpsc::Receiver<()>)>>,
+}
+
+impl Probe {
+    pub fn new(inner: SqliteStore) -> Self {
+        Self { inner, failures: Mutex::default(), calls: Mutex::default(), gate: Mutex::default() }
+    }
+
+    pub fn fail_commits(&self, count: usize, error: StoreError) {
+        *self.failures.lock() = vec![error; count];
+    }
+
+    pub fn failures_left(&self) -> usize {
+        self.failures.lock().len()
+    }
+
+    /// The calls made since this was last asked.
+    pub fn take_calls(&self) -> Vec<&'static str> {
+        std::mem::take(&mut self.calls.lock())
+    }
+
+    /// The next transaction tells the receiver that it is there, and waits until the sender is
+    /// dropped.
+    pub fn hold_next(&self) -> (oneshot::Receiver<()>, mpsc::Sender<()>) {
+        let ((arrive, arrived), (release, released)) = (oneshot::channel(), mpsc::channel());
+        *self.gate.lock() = Some((arrive, released));
+        (arrived, release)
+    }
+}
+
+impl Store for Probe {
+    fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
+        self.inner.snapshot()
+    }
+
+    fn begin(&self) -> Result<Box<dyn Transaction + '_>> {
+        let gate = self.gate.lock().take();
+        if let Some((arrive, released)) = gate {
+            let _ = (arrive.send(()), released.recv());
+        }
+        Ok(Box::new(Probed { inner: self.inner.begin()?, probe: self, calls: Vec::new() }))
+    }
+
+    fn writer(&self) -> u16 {
+        self.inner.writer()
+    }
+}
+
+struct Probed<'a> {
+    inner: Box<dyn Transaction + 'a>,
+    probe: &'a Probe,
+    calls: Vec<&'static str>,
+}
+
+macro_rules! noted {
+    ($($call:ident($($argument:ident: $type:ty),+) -> $answer:ty;)+) => {
+        $(
+            fn $call(&mut self, $($argument: $type),+) -> Result<$answer> {
+                self.calls.push(stringify!($call));
+                self.inner.$call($($argument),+)
+            }
+        )+
+    };
+}
+
+impl Snapshot for Probed<'_> {
+    noted! {
+        heads_by_id(ids: &[&str]) -> Vec<Option<Head>>;
+        heads(numbers: &[Number]) -> Vec<Option<Head>>;
+        messages(numbers: &[Number]) -> Vec<Option<StoredMessage>>;
+        deliveries(numbers: &[Number]) -> Vec<Option<Delivery>>;
+        scan(scans: &[Scan]) -> Vec<Vec<Entry>>;
+        records(keys: &[Key]) -> Vec<Option<Record>>;
+        scan_records(scans: &[RecordScan]) -> Vec<Vec<(Key, Record)>>;
+        alarms(until: Time, limit: usize) -> Vec<Key>;
+    }
+}
+
+impl Transaction for Probed<'_> {
+    noted! {
+        write(changes: &Changes) -> ();
+    }
+
+    fn numbers(&mut self, count: usize, now: Time) -> Number {
+        self.inner.numbers(count, now)
+    }
+
+    fn commit(self: Box<Self>) -> Result<()> {
+        if self.calls.contains(&"write") {
+            self.probe.calls.lock().extend(self.calls.iter().chain(&["commit"]));
+            if let Some(error) = self.probe.failures.lock().pop() {
+                return Err(error);
+            }
+        }
+        self.inner.commit()
+    }
+}

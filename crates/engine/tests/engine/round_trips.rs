@@ -1,0 +1,47 @@
+//! A store may be across a network, so a larger batch must not take more calls.
+
+use serde_json::{Value, json};
+
+use crate::fixture::{ANY_RETRY, Fixture, message};
+
+/// The store's calls for each step, where every one of `size` lanes has three messages.
+async fn calls(size: usize, fields: impl Fn(usize) -> Value) -> Vec<Vec<&'static str>> {
+    let tidings = Fixture::start();
+    let mut steps = Vec::new();
+    let mut note = || steps.push(tidings.store.take_calls());
+    let messages = (0..3 * size).map(|index| message(&index.to_string(), fields(index % size)));
+    tidings.send_all(messages).await;
+    note();
+    let pulled = tidings.pull_with(json!({"max": 2 * size})).await;
+    assert_eq!(pulled.len(), 2 * size);
+    note();
+    tidings.retry(&pulled).await;
+    note();
+    tidings.advance(ANY_RETRY).await;
+    note();
+    let pulled = tidings.pull_with(json!({"max": 2 * size})).await;
+    note();
+    assert_eq!(tidings.ack(&pulled).await, []);
+    note();
+    steps
+}
+
+async fn assert_size_makes_no_difference(fields: impl Fn(usize) -> Value) {
+    assert_eq!(calls(100, &fields).await, calls(2, &fields).await);
+}
+
+#[tokio::test]
+async fn calls_do_not_grow_with_the_number_of_messages() {
+    assert_size_makes_no_difference(|_| json!({})).await;
+}
+
+#[tokio::test]
+async fn calls_do_not_grow_with_the_number_of_lanes() {
+    assert_size_makes_no_difference(|lane| json!({"order_key": lane.to_string()})).await;
+}
+
+#[tokio::test]
+async fn calls_do_not_grow_with_the_number_of_inboxes_and_queues() {
+    let to = |name| json!({"to": ["queue:q", format!("inbox:{name}"), format!("queue:{name}")]});
+    assert_size_makes_no_difference(to).await;
+}
