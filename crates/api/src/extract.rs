@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use axum::body::HttpBody;
 use axum::extract::{FromRequest, FromRequestParts, Request};
+use axum::http::Uri;
 use axum::http::request::Parts;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
@@ -16,10 +17,13 @@ const BODY_WAIT: Duration = Duration::from_secs(60);
 /// the answer until they have sent everything.
 const DISCARD_BYTES_MAX: usize = 8 * REQUEST_BYTES_MAX;
 
-/// A JSON body, whatever its content type says. An empty one counts as `{}`.
+/// A JSON body, whatever its content type says. An empty one counts as `{}`. No query goes with it.
 pub struct Body<T>(pub T);
 
 pub struct Query<T>(pub T);
+
+/// For a call that takes no parameters, so that one is refused and not passed over.
+pub struct NoQuery;
 
 pub struct Path<T>(pub T);
 
@@ -27,12 +31,32 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
+        refuse_query(request.uri())?;
         let too_slow = |_| Refusal::new(Kind::TooSlow, "the body did not arrive within a minute");
         let bytes = tokio::time::timeout(BODY_WAIT, read(request.into_body()))
             .await
             .map_err(too_slow)??;
         Ok(Self(tidings_wire::from_json(if bytes.is_empty() { b"{}" } else { &bytes })?))
     }
+}
+
+impl<S: Sync> FromRequestParts<S> for NoQuery {
+    type Rejection = Refusal;
+
+    async fn from_request_parts(parts: &mut Parts, _: &S) -> Result<Self> {
+        refuse_query(&parts.uri).map(|()| Self)
+    }
+}
+
+fn refuse_query(uri: &Uri) -> Result<()> {
+    let Some((name, _)) = form_urlencoded::parse(uri.query().unwrap_or_default().as_bytes()).next()
+    else {
+        return Ok(());
+    };
+    let problem = format!(
+        "{name}: this call takes no query parameters; a call with a body takes its fields there"
+    );
+    Err(Refusal::new(Kind::Malformed, problem))
 }
 
 async fn read(mut body: axum::body::Body) -> Result<Vec<u8>> {

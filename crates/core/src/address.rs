@@ -63,6 +63,25 @@ impl Address {
         matches!(self.route(), Route::Inbox { .. })
     }
 
+    /// Also refuses slips that would send a message to where nobody looks.
+    fn check_place(&self, field: &str, place: &str) -> Result<(), Invalid> {
+        check_name(field, place)?;
+        let starts_an_address = |text: &str| {
+            let address = Self::from(text.trim_start());
+            text.contains(':') && !matches!(address.route(), Route::Unknown { .. })
+        };
+        let problem = if place.trim() != place {
+            "has a space at the start or end of its name"
+        } else if place.split([',', ';']).skip(1).any(starts_an_address) {
+            "holds several addresses; give them as a list"
+        } else if self.parts().0 == QUEUE && place.starts_with("queue:") {
+            "says `queue:` twice; where a queue is asked for by name, leave it out"
+        } else {
+            return Ok(());
+        };
+        Err(Invalid::new(field, format!("{:?} {problem}", self.0)))
+    }
+
     pub fn check(&self, field: &str) -> Result<(), Invalid> {
         let problem = match self.route() {
             Route::Inbox { recipient: "" } | Route::Queue { name: "" } => {
@@ -70,7 +89,7 @@ impl Address {
                 format!("{:?} needs a name after a colon, as in \"{word}:NAME\"", self.0)
             }
             Route::Inbox { recipient: name } | Route::Queue { name } => {
-                return check_name(field, name);
+                return self.check_place(field, name);
             }
             Route::Unknown { destination } => format!(
                 "unknown destination {:?}; use \"inbox:NAME\" or \"queue:NAME\"",
@@ -85,7 +104,7 @@ impl Address {
 pub fn check_destination(field: &str, destination: &str) -> Result<(), Invalid> {
     match Address::from(destination).parts() {
         (INBOX, "") if destination == INBOX => Ok(()),
-        (QUEUE, name) if !name.is_empty() => check_name(field, name),
+        (QUEUE, name) if !name.is_empty() => Address::from(destination).check(field),
         _ => Err(Invalid::new(
             field,
             format!(

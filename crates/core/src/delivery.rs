@@ -164,6 +164,9 @@ impl Delivery {
     ) -> Self {
         let number = message.plus(index);
         let to = submission.to[index].clone();
+        let due_at = submission.due_at(now);
+        // An inbox is ordered by when its items came due.
+        let timestamp = if to.is_local() { Timestamp(due_at.max(now).0) } else { timestamp };
         Self {
             number,
             message,
@@ -175,7 +178,7 @@ impl Delivery {
             state: State::Scheduled,
             attempts: 0,
             lapses: 0,
-            due_at: submission.due_at(now),
+            due_at,
             ttl: submission.ttl.or(policy.ttl),
             created_at: now,
             updated_at: now,
@@ -217,11 +220,12 @@ impl Delivery {
         }
     }
 
-    /// The earliest time at which it may be tried, if it is waiting for that.
+    /// The earliest time at which it may be tried, unless its lane decides that.
     pub fn next_attempt_at(&self) -> Option<Time> {
         match self.state {
             State::Scheduled => Some(self.due_at),
-            State::Waiting { hold, .. } => Some(hold.map_or(self.updated_at, Hold::until)),
+            State::Waiting { hold: Some(hold), .. } => Some(hold.until()),
+            State::Waiting { is_head: true, .. } => Some(self.updated_at),
             _ => None,
         }
     }

@@ -112,8 +112,8 @@ impl Lane {
         self.run.iter().position(|leased| *leased == number)
     }
 
-    pub fn run(&self) -> Vec<Number> {
-        self.run.iter().copied().collect()
+    pub fn run(&self) -> impl Iterator<Item = Number> {
+        self.run.iter().copied()
     }
 
     /// The rest of the run behind a leased delivery.
@@ -154,6 +154,10 @@ impl Lane {
         let old = std::mem::replace(&mut self.head, new);
         let changes = [(old, false), (new, true)].into_iter().filter(move |_| old != new);
         changes.filter_map(|(entry, is_head)| Some((entry?.number, is_head)))
+    }
+
+    pub fn has_scheduled(&self) -> bool {
+        self.scheduled > 0
     }
 
     pub fn has_followers(&self) -> bool {

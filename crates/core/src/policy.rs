@@ -70,7 +70,6 @@ impl Policy {
 
     pub fn lane_of(&self, submission: &Submission, to: &Address) -> Option<Name> {
         match self.order_by {
-            // An inbox is ordered by when its items came due.
             _ if to.is_local() => None,
             OrderBy::OrderKey => submission.order_key.clone(),
             OrderBy::Queue => Some(Name::default()),

@@ -14,6 +14,7 @@ use crate::time::{Span, Time, Timestamp};
 pub struct Tally {
     by_status: [i64; Status::ALL.len()],
     in_flight: i64,
+    blockers: i64,
     last_default_timestamp: Timestamp,
     /// The furthest that a delivery's number ever ran ahead of the clock. The log needs it to
     /// turn `until` into a number.
@@ -26,6 +27,7 @@ impl Tally {
         for (state, change) in before.map(|state| (state, -1)).into_iter().chain([(after, 1)]) {
             self.by_status[state.status() as usize] += change;
             self.in_flight += change * i64::from(state.is_leased());
+            self.blockers += change * i64::from(state == State::Dead { blocks_lane: true });
         }
     }
 
@@ -38,6 +40,7 @@ impl Tally {
             *sum += part;
         }
         self.in_flight += other.in_flight;
+        self.blockers += other.blockers;
         self.number_lead = self.number_lead.max(other.number_lead);
     }
 
@@ -45,16 +48,23 @@ impl Tally {
         self.by_status[status as usize].try_into().unwrap_or(0)
     }
 
+    /// Whether a dead delivery holds a lane.
+    pub fn has_blocked_lane(&self) -> bool {
+        self.blockers > 0
+    }
+
     pub fn in_flight(&self) -> u64 {
         self.in_flight.try_into().unwrap_or(0)
     }
 
-    /// The timestamp for a message that gave none. A clock that steps back does not put it ahead
-    /// of those that are still pending.
-    pub fn default_timestamp(&mut self, now: Time) -> Timestamp {
-        let floor = (self.count(Status::Pending) > 0).then_some(self.last_default_timestamp);
-        self.last_default_timestamp = Timestamp(now.0).max(floor.unwrap_or_default());
-        self.last_default_timestamp
+    /// The floor for a message that gives no timestamp, so that a clock which steps back does not put
+    /// it ahead of those that are still pending.
+    pub fn timestamp_floor(&self) -> Option<Timestamp> {
+        (self.count(Status::Pending) > 0).then_some(self.last_default_timestamp)
+    }
+
+    pub fn note_default_timestamp(&mut self, timestamp: Timestamp) {
+        self.last_default_timestamp = timestamp;
     }
 }
 

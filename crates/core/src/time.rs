@@ -35,11 +35,13 @@ plain_schema!(Span, [String], "A duration, such as `500ms`, `10m` or `30d`.");
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum BadTime {
     #[error(
-        "{0:?} is not a time; write RFC 3339 with an offset, as in \"2027-01-02T08:00:00+08:00\", or integer milliseconds"
+        "{0:?} is not a time; write RFC 3339 with an offset, as in \"2027-01-02T08:00:00+08:00\", or integer milliseconds; in a URL, write + as %2B"
     )]
     Instant(String),
     #[error("{0} ms is not between the years 1970 and 9999")]
     OutOfRange(i64),
+    #[error("{0} looks like seconds since 1970; give milliseconds")]
+    Seconds(i64),
     #[error("{0:?} is not a duration; write one like \"500ms\", \"10m\" or \"30d\"")]
     Span(String),
     #[error("{0:?} is longer than the limit of {SPAN_MAX}")]
@@ -144,6 +146,9 @@ impl TryFrom<Timestamp> for Time {
     type Error = BadTime;
 
     fn try_from(Timestamp(millis): Timestamp) -> Result<Self, BadTime> {
+        if (1_000_000_000..100_000_000_000).contains(&millis) {
+            return Err(BadTime::Seconds(millis));
+        }
         let is_date = millis >= 0 && jiff::Timestamp::from_millisecond(millis).is_ok();
         is_date.then_some(Self(millis)).ok_or(BadTime::OutOfRange(millis))
     }

@@ -108,15 +108,18 @@ fn store(commit: &mut Commit, submission: &Submission) -> Result<()> {
 
 /// The time of accept, but not below the last default of a destination or lane that it goes to.
 fn default_timestamp(commit: &mut Commit, submission: &Submission) -> Result<Timestamp> {
-    let now = commit.now;
-    let mut timestamp = Timestamp(now.0);
+    let mut timestamp = Timestamp(commit.now.0);
     for to in submission.to.iter().filter(|to| !to.is_local()) {
-        timestamp = timestamp.max(commit.tally(to.destination())?.default_timestamp(now));
+        timestamp =
+            timestamp.max(commit.tally(to.destination())?.timestamp_floor().unwrap_or(timestamp));
         if let Some(key) = commit.policies.of(to).lane_of(submission, to)
             && let Some(lane) = commit.set.record::<Lane>(&Key::lane(to.destination(), &key))?
         {
             timestamp = timestamp.max(lane.last_default_timestamp());
         }
+    }
+    for to in submission.to.iter().filter(|to| !to.is_local()) {
+        commit.tally(to.destination())?.note_default_timestamp(timestamp);
     }
     Ok(timestamp)
 }

@@ -36,6 +36,8 @@ pub struct Commit<'a> {
     tallies: HashMap<Name, Tally>,
     /// The lanes that may need a new head.
     unsettled_lanes: HashSet<Key>,
+    /// More timers are due than this commit took.
+    timers_lag: bool,
     effects: Effects,
 }
 
@@ -58,6 +60,7 @@ impl<'a> Commit<'a> {
             now,
             tallies: HashMap::default(),
             unsettled_lanes: HashSet::default(),
+            timers_lag: false,
             effects: Effects::default(),
         })
     }

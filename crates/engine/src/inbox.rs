@@ -147,6 +147,12 @@ fn find_item(commit: &mut Commit, recipient: &str, id: &Arc<str>) -> Result<Item
     find_items(commit, recipient, std::slice::from_ref(id))?.pop().ok_or_else(|| no_item(id))
 }
 
+/// For an item that is gone, a position that only older items have.
+fn position_of(commit: &mut Commit, recipient: &str, id: &Arc<str>) -> Result<Number> {
+    let message = commit.set.head_by_id(id)?.ok_or_else(|| no_item(id))?.number;
+    Ok(commit.item(recipient, message)?.map_or(message, |item| item.position))
+}
+
 struct MarkIds {
     recipient: Name,
     marking: Marking,
@@ -187,9 +193,10 @@ impl Command for MarkAll {
     }
 
     fn run(&self, commit: &mut Commit) -> Result<Job> {
-        let until =
-            self.until.as_ref().map(|id| find_item(commit, &self.recipient, id)).transpose()?;
-        let last = until.map_or(Number::MAX, |item| item.position);
+        let last = self
+            .until
+            .as_ref()
+            .map_or(Ok(Number::MAX), |id| position_of(commit, &self.recipient, id))?;
         Ok(commit.start_job(Task::Mark {
             recipient: self.recipient.clone(),
             marking: self.marking,

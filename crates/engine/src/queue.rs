@@ -73,6 +73,7 @@ impl Command for Answers {
         }
         // In lane order, so that what is behind a failure goes stale however it was listed.
         later.sort_by_key(|(rank, ..)| *rank);
+        commit.want_runs(&later.iter().map(|(_, token, _)| token.delivery).collect::<Vec<_>>())?;
         for (_, token, verdict) in later {
             let applied = commit
                 .apply_to_run(token.delivery, Event::Settle { nonce: token.nonce, verdict })?;

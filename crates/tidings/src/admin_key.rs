@@ -23,7 +23,7 @@ pub fn find(store: &Path) -> Result<String> {
     let key =
         from_environment().map_or_else(|| fs::read_to_string(&file), Ok).with_context(|| {
             format!(
-                "no key: set {VARIABLE}, or give the server's folder with --store; cannot read {}",
+                "no key: start `tidings serve` here, give its folder with --store, or set {VARIABLE}; cannot read {}",
                 file.display()
             )
         })?;

@@ -74,6 +74,10 @@ fn read(file: &Path) -> Result<Config> {
         Address::queue(name).check("queues")?;
         policy.check().with_context(|| format!("[queues.{name}]"))?;
     }
+    ensure!(
+        !config.store.starts_with("~"),
+        "store: only a shell expands `~`; write the whole path"
+    );
     if !config.store.to_string_lossy().contains("://") {
         // The same file means the same store, from whatever folder a command is run.
         config.store = file.with_file_name(&config.store);

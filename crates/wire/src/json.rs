@@ -14,6 +14,11 @@ pub enum JsonError {
 
 /// Reads a request, with errors that name the field.
 pub fn from_json<T: DeserializeOwned>(json: &[u8]) -> Result<T, JsonError> {
+    // Serde would read a list as a struct's fields, in order.
+    if json.trim_ascii_start().starts_with(b"[") {
+        let problem = r#"a list, where an object belongs; several messages go to /v1/batches as {"messages": […]}"#;
+        return Err(JsonError::Invalid(Invalid::new("body", problem)));
+    }
     serde_json::from_slice(json).map_err(|error| {
         if !error.is_data() {
             return JsonError::Syntax(error);

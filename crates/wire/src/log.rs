@@ -18,7 +18,8 @@ pub struct Delivery {
     pub status: Status,
     /// Since it was accepted or last replayed, the one under way included.
     pub attempts: u32,
-    /// The earliest time of the next attempt. Null while one is under way, and once it has ended.
+    /// The earliest time of the next attempt. Null while one is under way, while it waits its turn in a
+    /// lane, and once it has ended.
     pub next_attempt_at: Option<Time>,
     pub last_error: Option<String>,
     /// The last 50 attempts, oldest first.
@@ -161,13 +162,19 @@ pub struct Destination {
 pub enum Health {
     Ok,
     Paused,
+    /// A dead delivery holds a lane.
+    Blocked,
 }
 
 impl Destination {
     pub fn new(name: &str, tally: &Tally, paused: bool, oldest_age: Option<Span>) -> Self {
         Self {
             name: name.to_owned(),
-            health: if paused { Health::Paused } else { Health::Ok },
+            health: match (paused, tally.has_blocked_lane()) {
+                (true, _) => Health::Paused,
+                (false, true) => Health::Blocked,
+                (false, false) => Health::Ok,
+            },
             paused,
             pending: tally.count(Status::Pending),
             in_flight: tally.in_flight(),

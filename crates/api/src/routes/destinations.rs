@@ -4,7 +4,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::App;
-use crate::extract::Path;
+use crate::extract::{NoQuery, Path};
 use crate::problem::Result;
 
 pub fn routes() -> Routes {
@@ -14,7 +14,7 @@ pub fn routes() -> Routes {
 /// List destinations and queues
 #[utoipa::path(get, path = "/v1/destinations", tag = "Destinations",
     responses((status = 200, body = List<Destination>)))]
-async fn list_destinations(app: App) -> Result<Json<List<Destination>>> {
+async fn list_destinations(app: App, _: NoQuery) -> Result<Json<List<Destination>>> {
     Ok(Json(List { items: app.engine.destinations().await?.into_iter().map(shown).collect() }))
 }
 
@@ -23,14 +23,14 @@ async fn list_destinations(app: App) -> Result<Json<List<Destination>>> {
 /// They spend no attempts, though their `ttl` runs on. A pause lasts through restarts.
 #[utoipa::path(post, path = "/v1/destinations/{name}/pause", tag = "Destinations", params(("name" = String, Path)),
     responses((status = 200, body = Destination)))]
-async fn pause(app: App, Path(name): Path<String>) -> Result<Json<Destination>> {
+async fn pause(app: App, _: NoQuery, Path(name): Path<String>) -> Result<Json<Destination>> {
     Ok(Json(shown(app.engine.set_paused(&name, true).await?)))
 }
 
 /// Let a paused destination's deliveries go
 #[utoipa::path(post, path = "/v1/destinations/{name}/resume", tag = "Destinations", params(("name" = String, Path)),
     responses((status = 200, body = Destination)))]
-async fn resume(app: App, Path(name): Path<String>) -> Result<Json<Destination>> {
+async fn resume(app: App, _: NoQuery, Path(name): Path<String>) -> Result<Json<Destination>> {
     Ok(Json(shown(app.engine.set_paused(&name, false).await?)))
 }
 

@@ -5,7 +5,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::App;
-use crate::extract::{Body, Path, Query};
+use crate::extract::{Body, NoQuery, Path, Query};
 use crate::problem::Result;
 
 pub fn routes() -> Routes {
@@ -38,7 +38,11 @@ async fn list_items(
 /// One item
 #[utoipa::path(get, path = "/v1/inboxes/{recipient}/items/{id}", tag = "Inbox",
     params(("recipient" = String, Path), ("id" = String, Path)), responses((status = 200, body = Item)))]
-async fn get_item(app: App, Path((recipient, id)): Path<(String, String)>) -> Result<Json<Item>> {
+async fn get_item(
+    app: App,
+    _: NoQuery,
+    Path((recipient, id)): Path<(String, String)>,
+) -> Result<Json<Item>> {
     Ok(Json(shown(&app, &app.engine.item(&recipient, &id).await?)))
 }
 
@@ -47,6 +51,7 @@ async fn get_item(app: App, Path((recipient, id)): Path<(String, String)>) -> Re
     params(("recipient" = String, Path), ("id" = String, Path)), responses((status = 200, body = WithCounts)))]
 async fn delete_item(
     app: App,
+    _: NoQuery,
     Path((recipient, id)): Path<(String, String)>,
 ) -> Result<Json<WithCounts>> {
     Ok(Json(WithCounts { counts: app.engine.delete_item(&recipient, &id).await? }))
@@ -55,7 +60,7 @@ async fn delete_item(
 /// Count what is not archived
 #[utoipa::path(get, path = "/v1/inboxes/{recipient}/counts", tag = "Inbox",
     params(("recipient" = String, Path)), responses((status = 200, body = Counts)))]
-async fn get_counts(app: App, Path(recipient): Path<String>) -> Result<Json<Counts>> {
+async fn get_counts(app: App, _: NoQuery, Path(recipient): Path<String>) -> Result<Json<Counts>> {
     Ok(Json(app.engine.counts(&recipient).await?))
 }
 

@@ -6,7 +6,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::App;
-use crate::extract::{Body, Path, Query};
+use crate::extract::{Body, NoQuery, Path, Query};
 use crate::problem::Result;
 
 const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
@@ -99,7 +99,7 @@ async fn get_message(
 /// Cancels its pending and dead deliveries, and takes it back from inboxes. Its id stays taken.
 #[utoipa::path(delete, path = "/v1/messages/{id}", tag = "Send log", params(("id" = String, Path)),
     responses((status = 200, body = MessageStatus)))]
-async fn recall(app: App, Path(id): Path<String>) -> Result<Json<MessageStatus>> {
+async fn recall(app: App, _: NoQuery, Path(id): Path<String>) -> Result<Json<MessageStatus>> {
     let log = app.engine.recall(&id).await?;
     Ok(Json(MessageStatus::new(&log.message, log.deliveries)))
 }

@@ -24,6 +24,9 @@ impl Commit<'_> {
         for (to, message) in local.map(|one| (one.to.clone(), one.message)).collect::<Vec<_>>() {
             self.want_address(&to);
             self.set.want_head(message);
+            if let Route::Inbox { recipient } = to.route() {
+                self.set.want_record(Key::item(recipient, message));
+            }
         }
         Ok(())
     }

@@ -39,7 +39,8 @@ impl Commit<'_> {
         let progress = match &mut job.task {
             Task::Sweep(sweep) => self.sweep(sweep, job.id)?,
             Task::Mark { recipient, marking, last } => {
-                self.mark(recipient, *marking, job.id.min(*last))?
+                *last = job.id.min(*last);
+                self.mark(recipient, *marking, last)?
             }
             Task::Drain { destination } => self.drain(destination)?,
         };
@@ -85,18 +86,18 @@ impl Commit<'_> {
         Ok((numbers(&found.entries), found.has_more))
     }
 
-    /// Marked items move off the shelves that are scanned, so this needs no cursor.
-    fn mark(&mut self, recipient: &str, marking: Marking, last: Number) -> Result<Progress> {
+    fn mark(&mut self, recipient: &str, marking: Marking, last: &mut Number) -> Result<Progress> {
         let inbox = self.set.record::<Inbox>(&Key::inbox(recipient))?.cloned().unwrap_or_default();
         let scans = inbox.scans(
             recipient,
             |shelf| marking.apply(shelf) != shelf,
-            last,
+            *last,
             Order::Descending,
             SLICE,
         );
         let items = shelved_items(self.set.flushed()?, &scans)?;
         items.iter().try_for_each(|item| self.mark_item(recipient, item, marking))?;
+        *last = items.last().map_or(*last, |item| item.position.previous());
         Ok(Progress { count: items.len(), has_more: items.len() == SLICE })
     }
 

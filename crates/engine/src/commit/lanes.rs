@@ -1,6 +1,7 @@
 //! Keeps each lane's record, and its head, in step with its deliveries.
 
-use tidings_core::delivery::{Event, State, Verdict};
+use foldhash::HashSet;
+use tidings_core::delivery::{Delivery, Event, State, Verdict};
 use tidings_core::index::{List, Scan};
 use tidings_core::lane::{Lane, breaks_run};
 use tidings_core::number::Number;
@@ -42,7 +43,6 @@ impl Commit<'_> {
         if !behind.is_empty()
             && breaks_run(referred(self.set.delivery(number)?)?.state, was_rejected)
         {
-            behind.iter().for_each(|&number| self.set.want_delivery(number));
             for number in behind {
                 self.apply(number, Event::Release)?;
             }
@@ -50,10 +50,27 @@ impl Commit<'_> {
         Ok(true)
     }
 
-    pub(super) fn lane_of_leased(&mut self, number: Number) -> Result<Option<&Lane>> {
-        let leased = self.set.delivery(number)?.filter(|delivery| delivery.state.is_leased());
-        let key = leased.and_then(|delivery| delivery.lane_key());
+    /// Announces the whole runs of those deliveries that are leased.
+    pub fn want_runs(&mut self, numbers: &[Number]) -> Result<()> {
+        let mut firsts = HashSet::default();
+        for &number in numbers {
+            let lane = self.lane_of_leased(number)?;
+            let run = lane
+                .filter(|lane| firsts.insert(lane.run().next()))
+                .map(|lane| lane.run().collect::<Vec<_>>());
+            run.into_iter().flatten().for_each(|number| self.set.want_delivery(number));
+        }
+        Ok(())
+    }
+
+    pub(super) fn lane_of(&mut self, number: Number) -> Result<Option<&Lane>> {
+        let key = self.set.delivery(number)?.and_then(Delivery::lane_key);
         key.map_or(Ok(None), |key| self.set.record(&key))
+    }
+
+    pub(super) fn lane_of_leased(&mut self, number: Number) -> Result<Option<&Lane>> {
+        let is_leased = self.set.delivery(number)?.is_some_and(|one| one.state.is_leased());
+        Ok(self.lane_of(number)?.filter(|_| is_leased))
     }
 
     /// Gives each lane that has changed its rightful head.

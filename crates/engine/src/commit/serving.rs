@@ -73,7 +73,7 @@ impl Commit<'_> {
         let mut bytes = 0;
         let mut leases = Vec::new();
         for demand in &demands {
-            let mut candidates = numbers(&demand.candidates);
+            let mut candidates = self.in_complete_lanes(numbers(&demand.candidates))?;
             for &pull in &demand.pulls {
                 if bytes < BYTES_MAX {
                     let tokens =
@@ -176,6 +176,20 @@ impl Commit<'_> {
         Ok(heads)
     }
 
+    /// While timers lag, a delayed delivery may be due and not yet in its lane, where it could rank first.
+    fn in_complete_lanes(&mut self, candidates: Vec<Number>) -> Result<Vec<Number>> {
+        if !self.timers_lag {
+            return Ok(candidates);
+        }
+        let mut kept = Vec::new();
+        for number in candidates {
+            kept.extend(
+                (!self.lane_of(number)?.is_some_and(Lane::has_scheduled)).then_some(number),
+            );
+        }
+        Ok(kept)
+    }
+
     /// Leases to one pull, and drops from `candidates` what is no longer waiting.
     fn lease(
         &mut self,
@@ -237,8 +251,9 @@ impl Commit<'_> {
                 continue;
             }
             let (attempt, timestamp) = (delivery.attempts, delivery.rank.timestamp);
-            let lane = delivery.lane_key().map(|key| self.set.record::<Lane>(&key)).transpose()?;
-            let late = lane.flatten().is_some_and(|lane| lane.is_late(timestamp, self.now));
+            let now = self.now;
+            let late =
+                self.lane_of(token.delivery)?.is_some_and(|lane| lane.is_late(timestamp, now));
             let leased = Leased { token, attempt, late, message };
             match &mut servings[pull] {
                 Serving::Served(all) => all.push(leased),

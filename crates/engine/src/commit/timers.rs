@@ -19,10 +19,12 @@ impl Commit<'_> {
         let range = Entry::MIN..=Entry::by_time(self.now, Number::MAX);
         let scan = Scan { list: List::Timers, range, order: Order::Ascending, limit: TIMERS_MAX };
         let due = numbers(&self.set.flushed()?.scan(&[scan])?.concat());
+        self.timers_lag = due.len() == TIMERS_MAX;
         self.want_for_local_delivery(&due)?;
+        self.want_runs(&due)?;
         for number in due {
             // A run's leases end together, and the first of it takes the blame.
-            let run = self.lane_of_leased(number)?.map(Lane::run);
+            let run = self.lane_of_leased(number)?.map(|lane| lane.run().collect());
             for number in run.unwrap_or_else(|| vec![number]) {
                 self.apply_to_run(number, Event::Tick)?;
             }

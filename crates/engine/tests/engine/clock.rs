@@ -70,3 +70,13 @@ async fn since_and_until_go_by_the_time_of_accept() {
     assert_eq!(tidings.sweep(Action::Cancel, json!({"until": back + Span(1)})).await, 1);
     assert_eq!(tidings.work().await, ["before"]);
 }
+
+#[tokio::test]
+async fn keyless_order_holds_after_a_step_back_and_a_message_to_two_queues() {
+    let tidings = Fixture::start();
+    tidings.send("pending", json!({"to": "queue:other"})).await;
+    tidings.advance(Span::hours(-1)).await;
+    tidings.send("first", json!({"to": ["queue:other", "queue:q"]})).await;
+    tidings.send("second", json!({})).await;
+    assert_eq!(tidings.work().await, ["first", "second"]);
+}

@@ -1,5 +1,8 @@
 //! Inboxes that are paused, or too large to change in one slice.
 
+use std::time::Duration;
+
+use futures_util::future::join;
 use serde_json::json;
 use tidings_core::delivery::Status;
 use tidings_core::inbox::Counts;
@@ -51,4 +54,23 @@ async fn marking_all_covers_every_slice_and_stops_at_until() {
     assert_eq!(mark(json!({"all": true, "archived": true})).await, counts(0, 0, 0));
     assert_eq!(tidings.inbox().await, NOTHING);
     assert_eq!(tidings.engine.counts("bo").await.unwrap(), counts(MANY, MANY, MANY));
+}
+
+#[tokio::test]
+async fn opposite_marks_of_all_both_end() {
+    let tidings = Fixture::start();
+    tidings.send_all(numbered(1_600, json!({"to": "inbox:ana"}))).await;
+    let mark = |read| tidings.engine.mark("ana", parse(json!({"all": true, "read": read})));
+    let both = tidings.in_one_commit(join(mark(true), mark(false)));
+    assert!(tokio::time::timeout(Duration::from_secs(60), both).await.is_ok());
+}
+
+#[tokio::test]
+async fn a_resumed_inbox_is_in_the_order_that_its_items_came_due() {
+    let tidings = Fixture::start();
+    tidings.set_paused("inbox", true).await;
+    tidings.send("first", json!({"to": "inbox:ana", "timestamp": 2})).await;
+    tidings.send("second", json!({"to": "inbox:ana", "timestamp": 1})).await;
+    tidings.set_paused("inbox", false).await;
+    assert_eq!(tidings.inbox().await, ["second", "first"]);
 }

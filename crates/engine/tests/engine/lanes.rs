@@ -1,12 +1,14 @@
 //! What forms a lane, its order, and how long it is remembered.
 
+use futures_util::future::join;
 use serde_json::json;
 use tidings_core::job::Action;
+use tidings_core::message::Message;
 use tidings_core::record::Key;
-use tidings_core::time::Span;
+use tidings_core::time::{Span, Timestamp};
 use tidings_store::Store;
 
-use crate::fixture::{Fixture, NOTHING, ids};
+use crate::fixture::{Fixture, NOTHING, ids, numbered};
 
 #[tokio::test]
 async fn deliveries_come_by_timestamp_and_then_by_arrival() {
@@ -110,4 +112,16 @@ async fn idle_lanes_are_deleted_and_others_are_kept() {
     assert_eq!(tidings.work().await, ["dead", "next", "tomorrow"]);
     tidings.advance(Span::minutes(1)).await;
     assert_eq!(keys.map(|key| has_lane(&tidings, key)), [false; 5]);
+}
+
+#[tokio::test]
+async fn a_lane_keeps_its_order_when_many_come_due_at_once() {
+    let tidings = Fixture::start();
+    let messages = numbered(2_001, json!({"order_key": "k", "delay": "1h"})).zip(0..);
+    tidings
+        .send_all(messages.map(|(one, at)| Message { timestamp: Some(Timestamp(-at)), ..one }))
+        .await;
+    let pull = tidings.pull_with(json!({"max": 1, "wait": "10s"}));
+    let ((), pulled) = tidings.in_one_commit(join(tidings.advance(Span::hours(1)), pull)).await;
+    assert_eq!(ids(&pulled), ["2000"]);
 }

@@ -45,3 +45,30 @@ async fn calls_do_not_grow_with_the_number_of_inboxes_and_queues() {
     let to = |name| json!({"to": ["queue:q", format!("inbox:{name}"), format!("queue:{name}")]});
     assert_size_makes_no_difference(to).await;
 }
+
+#[tokio::test]
+async fn calls_do_not_grow_with_the_number_of_broken_runs() {
+    let calls = async |lanes: usize| {
+        let tidings = Fixture::start();
+        let fields = |index| json!({"order_key": format!("{}", index % lanes)});
+        tidings.send_all((0..2 * lanes).map(|at| message(&at.to_string(), fields(at)))).await;
+        let pulled = tidings.pull().await;
+        tidings.store.take_calls();
+        tidings.retry(&pulled[..lanes]).await;
+        tidings.store.take_calls().len()
+    };
+    assert_eq!(calls(50).await, calls(2).await);
+}
+
+#[tokio::test]
+async fn calls_do_not_grow_with_the_number_of_inboxes_recalled_from() {
+    let calls = async |inboxes: usize| {
+        let tidings = Fixture::start();
+        let to: Vec<String> = (0..inboxes).map(|name| format!("inbox:{name}")).collect();
+        tidings.send("a", json!({"to": to})).await;
+        tidings.store.take_calls();
+        tidings.engine.recall("a").await.unwrap();
+        tidings.store.take_calls().len()
+    };
+    assert_eq!(calls(50).await, calls(2).await);
+}

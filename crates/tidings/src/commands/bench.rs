@@ -6,6 +6,7 @@ use std::time::Instant;
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 use futures_util::future::{try_join, try_join_all};
+use serde_json::json;
 use tidings_client::{Address, Client, Message, Pull, Settle, Span};
 use tidings_core::limits::PULL_MAX;
 use tokio_util::sync::CancellationToken;
@@ -73,20 +74,14 @@ impl Run for Bench {
 
         let (messages, seconds) = (self.messages, started.elapsed().as_secs_f64());
         let per_second = (f64::from(messages) / seconds).round();
-        if session.json {
-            println!(
-                "{}",
-                serde_json::json!({"messages": messages, "seconds": seconds, "per_second": per_second})
-            );
-        } else {
-            let fate = if self.workers == 0 {
-                "sent"
-            } else {
-                "sent, pulled and acked, each exactly once,"
-            };
-            println!("{messages} messages {fate} in {seconds:.2} s: {per_second} a second");
-        }
-        Ok(())
+        let fate = match self.workers {
+            0 => "sent",
+            _ => "sent, pulled and acked, each exactly once,",
+        };
+        let figures = json!({"messages": messages, "seconds": seconds, "per_second": per_second});
+        session.show(&figures, |_| {
+            format!("{messages} messages {fate} in {seconds:.2} s: {per_second} a second")
+        })
     }
 }
 

@@ -172,3 +172,23 @@ async fn what_does_not_exist_is_named() {
     server.delete("/v1/messages/ghost").await.assert_problem(404, &["ghost"]);
     server.delete("/v1/batches").await.assert_problem(405, &["DELETE"]);
 }
+
+#[tokio::test]
+async fn slips_that_would_do_the_wrong_thing_in_silence_are_refused() {
+    let server = Server::start();
+    let message = json!({"to": "inbox:ana"});
+    server.post("/v1/messages?delay=1h", message.clone()).await.assert_problem(400, &["delay"]);
+    let cancel = server.post("/v1/deliveries/cancel?dry_run=true", message.clone()).await;
+    cancel.assert_problem(400, &["dry_run"]);
+    server.get("/v1/inboxes/ana/counts?category=a").await.assert_problem(400, &["category"]);
+    server.post("/v1/batches", json!([message])).await.assert_problem(422, &["messages"]);
+    server.post("/v1/queues/queue:q/pull", json!({})).await.assert_problem(422, &["twice"]);
+    for (message, word) in [
+        (json!({"to": "inbox: ana"}), "space"),
+        (json!({"to": "queue:a, inbox:b"}), "several"),
+        (json!({"to": "inbox:ana", "send_at": 1_900_000_000}), "seconds"),
+    ] {
+        server.post("/v1/messages", message).await.assert_problem(422, &[word]);
+    }
+    assert!(server.logged("").await.is_empty());
+}
