@@ -9,6 +9,7 @@ use axum::http::request::Parts;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use tidings_core::limits::REQUEST_BYTES_MAX;
+use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::problem::{Kind, Refusal, Result};
 
@@ -16,9 +17,16 @@ const BODY_WAIT: Duration = Duration::from_secs(60);
 /// A body past the limit is still read, and dropped, up to this size. Many clients do not look at
 /// the answer until they have sent everything.
 const DISCARD_BYTES_MAX: usize = 8 * REQUEST_BYTES_MAX;
+const SMALL_BODY_BYTES: usize = 64 << 10;
+
+/// Bounds the memory of larger requests, however many come at once. One permit is one byte.
+static LARGE_BODIES: Semaphore = Semaphore::const_new(3 * REQUEST_BYTES_MAX);
 
 /// A JSON body, whatever its content type says. An empty one counts as `{}`. No query goes with it.
-pub struct Body<T>(pub T);
+pub struct Body<T>(pub T, pub Room);
+
+/// A large request's share of memory, to hold until it is answered.
+pub struct Room(#[expect(dead_code, reason = "only held")] Option<SemaphorePermit<'static>>);
 
 pub struct Query<T>(pub T);
 
@@ -33,10 +41,10 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     async fn from_request(request: Request, _: &S) -> Result<Self> {
         refuse_query(request.uri())?;
         let too_slow = |_| Refusal::new(Kind::TooSlow, "the body did not arrive within a minute");
-        let bytes = tokio::time::timeout(BODY_WAIT, read(request.into_body()))
+        let (bytes, room) = tokio::time::timeout(BODY_WAIT, read(request.into_body()))
             .await
             .map_err(too_slow)??;
-        Ok(Self(tidings_wire::from_json(if bytes.is_empty() { b"{}" } else { &bytes })?))
+        Ok(Self(tidings_wire::from_json(if bytes.is_empty() { b"{}" } else { &bytes })?, room))
     }
 }
 
@@ -59,9 +67,10 @@ fn refuse_query(uri: &Uri) -> Result<()> {
     Err(Refusal::new(Kind::Malformed, problem))
 }
 
-async fn read(mut body: axum::body::Body) -> Result<Vec<u8>> {
+async fn read(mut body: axum::body::Body) -> Result<(Vec<u8>, Room)> {
     let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-    let mut bytes = Vec::with_capacity(announced.min(1 << 20));
+    let mut bytes = Vec::new();
+    let mut room = None;
     let mut length = 0;
     while length.max(announced) <= DISCARD_BYTES_MAX
         && let Some(frame) = body.frame().await
@@ -72,6 +81,11 @@ async fn read(mut body: axum::body::Body) -> Result<Vec<u8>> {
         let data = frame.into_data().unwrap_or_default();
         length += data.len();
         if length.max(announced) <= REQUEST_BYTES_MAX {
+            if length > SMALL_BODY_BYTES && room.is_none() {
+                let size = if announced > 0 { announced } else { REQUEST_BYTES_MAX };
+                room = LARGE_BODIES.acquire_many(size as u32).await.ok();
+                bytes.reserve(announced.saturating_sub(bytes.len()));
+            }
             bytes.extend_from_slice(&data);
         }
     }
@@ -81,7 +95,7 @@ async fn read(mut body: axum::body::Body) -> Result<Vec<u8>> {
             "the request is too large: the limit is 16 MiB; send less at a time",
         ));
     }
-    Ok(bytes)
+    Ok((bytes, Room(room)))
 }
 
 impl<T: DeserializeOwned, S: Sync> FromRequestParts<S> for Query<T> {

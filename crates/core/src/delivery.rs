@@ -29,7 +29,7 @@ pub struct Delivery {
     pub state: State,
     /// Since it was accepted or last replayed, the one under way included.
     pub attempts: u32,
-    /// How many of those ended because the lease ran out.
+    /// How many leases on it ran out since then.
     pub lapses: u32,
     pub due_at: Time,
     pub ttl: Option<Span>,

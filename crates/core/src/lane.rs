@@ -24,6 +24,8 @@ pub struct Lane {
     first: Option<Entry>,
     waiting: u64,
     scheduled: u64,
+    /// None of the scheduled is due earlier.
+    scheduled_from: Time,
     /// Dead deliveries that hold the lane.
     blockers: u64,
     /// The leased deliveries, in order.
@@ -87,7 +89,12 @@ impl Lane {
 
     fn enter(&mut self, delivery: &Delivery, now: Time) {
         match delivery.state {
-            State::Scheduled => self.scheduled += 1,
+            State::Scheduled => {
+                if self.scheduled == 0 || delivery.due_at < self.scheduled_from {
+                    self.scheduled_from = delivery.due_at;
+                }
+                self.scheduled += 1;
+            }
             State::Waiting { .. } => {
                 let entry = delivery.rank_entry();
                 if self.waiting == 0 || self.first.is_some_and(|first| entry < first) {
@@ -156,8 +163,9 @@ impl Lane {
         changes.filter_map(|(entry, is_head)| Some((entry?.number, is_head)))
     }
 
-    pub fn has_scheduled(&self) -> bool {
-        self.scheduled > 0
+    /// Whether a delayed delivery may be due and not yet in the lane, where it could rank first.
+    pub fn may_lack_one_due(&self, now: Time) -> bool {
+        self.scheduled > 0 && self.scheduled_from <= now
     }
 
     pub fn has_followers(&self) -> bool {

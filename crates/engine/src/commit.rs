@@ -36,8 +36,8 @@ pub struct Commit<'a> {
     tallies: HashMap<Name, Tally>,
     /// The lanes that may need a new head.
     unsettled_lanes: HashSet<Key>,
-    /// More timers are due than this commit took.
-    timers_lag: bool,
+    /// Every timer that is due has fired.
+    timers_are_done: bool,
     effects: Effects,
 }
 
@@ -60,7 +60,7 @@ impl<'a> Commit<'a> {
             now,
             tallies: HashMap::default(),
             unsettled_lanes: HashSet::default(),
-            timers_lag: false,
+            timers_are_done: false,
             effects: Effects::default(),
         })
     }
@@ -123,6 +123,12 @@ impl<'a> Commit<'a> {
 
     pub fn stir(&mut self, queue: Address) {
         self.effects.stirred.insert(queue);
+    }
+
+    /// The queues that have something new for a pull, since the last call.
+    pub fn take_stirred(&mut self) -> Result<HashSet<Address>> {
+        self.elect_heads()?;
+        Ok(std::mem::take(&mut self.effects.stirred))
     }
 
     fn look_again_at(&mut self, time: Time) {

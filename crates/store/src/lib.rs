@@ -66,7 +66,7 @@ pub trait Transaction: Snapshot {
 /// Each message, delivery and record appears at most once.
 #[derive(Debug, Default)]
 pub struct Changes<'a> {
-    /// Messages whose ids are not taken yet.
+    /// Messages whose ids are not taken yet. Of two writers that add one id, one gets a conflict.
     pub new_messages: Vec<&'a StoredMessage>,
     pub deliveries: Vec<DeliveryChange<'a>>,
     pub records: Vec<RecordChange<'a>>,

@@ -70,7 +70,7 @@ async fn get_counts(app: App, _: NoQuery, Path(recipient): Path<String>) -> Resu
 async fn mark(
     app: App,
     Path(recipient): Path<String>,
-    Body(mark): Body<Mark>,
+    Body(mark, _room): Body<Mark>,
 ) -> Result<Json<WithCounts>> {
     Ok(Json(WithCounts { counts: app.engine.mark(&recipient, mark).await? }))
 }

@@ -36,7 +36,7 @@ async fn list_deliveries(app: App, Query(query): Query<LogQuery>) -> Result<Json
         (status = 200, body = Replayed),
         (status = 202, body = Started, description = "They are many, and a job goes on with them."),
     ))]
-async fn replay(app: App, Body(selection): Body<Selection>) -> Result<Response> {
+async fn replay(app: App, Body(selection, _room): Body<Selection>) -> Result<Response> {
     Ok(count_or_job(app.engine.sweep(Action::Replay, selection).await?, |replayed| Replayed {
         replayed,
     }))
@@ -48,7 +48,7 @@ async fn replay(app: App, Body(selection): Body<Selection>) -> Result<Response> 
         (status = 200, body = Cancelled),
         (status = 202, body = Started, description = "They are many, and a job goes on with them."),
     ))]
-async fn cancel(app: App, Body(selection): Body<Selection>) -> Result<Response> {
+async fn cancel(app: App, Body(selection, _room): Body<Selection>) -> Result<Response> {
     Ok(count_or_job(app.engine.sweep(Action::Cancel, selection).await?, |cancelled| Cancelled {
         cancelled,
     }))

@@ -30,7 +30,7 @@ pub fn routes() -> Routes {
 async fn send(
     app: App,
     headers: HeaderMap,
-    Body(mut message): Body<Message>,
+    Body(mut message, _room): Body<Message>,
 ) -> Result<(StatusCode, Json<Accepted>)> {
     if let Some(key) = idempotency_key(&headers)? {
         if message.id.as_deref().is_some_and(|id| !id.is_empty() && id != key) {
@@ -55,7 +55,7 @@ async fn send(
 async fn send_batch(
     app: App,
     headers: HeaderMap,
-    Body(batch): Body<Batch>,
+    Body(batch, _room): Body<Batch>,
 ) -> Result<(StatusCode, Json<BatchResults>)> {
     let mut messages = batch.messages;
     // So that a retry of the whole request doubles nothing.

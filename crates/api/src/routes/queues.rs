@@ -21,7 +21,7 @@ pub fn routes() -> Routes {
 async fn pull(
     app: App,
     Path(name): Path<String>,
-    Body(pull): Body<Pull>,
+    Body(pull, _room): Body<Pull>,
 ) -> Result<impl IntoResponse> {
     let leased = app.engine.pull(&name, pull).await?;
     let mut json =
@@ -39,7 +39,7 @@ async fn pull(
 async fn settle(
     app: App,
     Path(name): Path<String>,
-    Body(settle): Body<Settle>,
+    Body(settle, _room): Body<Settle>,
 ) -> Result<Json<Settled>> {
     Ok(Json(Settled { stale: app.engine.settle(&name, settle).await? }))
 }

@@ -20,8 +20,11 @@ pub enum Event<'a> {
         nonce: u32,
         verdict: Verdict<'a>,
     },
-    /// Something ahead of it in its run failed, so it waits again and spends no attempt.
-    Release,
+    /// Something ahead of it in its run failed, so it waits again and spends no attempt. If that
+    /// was a lost lease, this one may be to blame as well.
+    Release {
+        lapsed: bool,
+    },
     /// Tidings itself put it where it goes.
     Complete,
     Replay,
@@ -57,7 +60,8 @@ impl Delivery {
             {
                 self.settle(verdict, lease, policy, now)
             }
-            (Event::Release, State::Leased(_)) => {
+            (Event::Release { lapsed }, State::Leased(_)) => {
+                self.lapses += u32::from(lapsed);
                 self.attempts -= 1;
                 self.wait(None, now)
             }

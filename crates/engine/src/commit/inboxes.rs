@@ -5,6 +5,7 @@ use tidings_core::delivery::Event;
 use tidings_core::inbox::{Counts, Inbox, Item, Marking};
 use tidings_core::number::Number;
 use tidings_core::record::Key;
+use tidings_core::tally::Pause;
 use tidings_store::Result;
 
 use super::Commit;
@@ -34,7 +35,12 @@ impl Commit<'_> {
     /// Completes a ready delivery that needs no worker, unless its destination is paused.
     pub(super) fn deliver_locally(&mut self, number: Number) -> Result<()> {
         let delivery = referred(self.set.delivery(number)?)?.clone();
-        if self.is_paused(delivery.to.destination())? || !self.apply(number, Event::Complete)? {
+        let destination = delivery.to.destination();
+        if self.is_paused(destination)? {
+            // Written again, so that a resume by another writer cannot miss this delivery.
+            return self.set.put_record(Key::pause(destination), Pause);
+        }
+        if !self.apply(number, Event::Complete)? {
             return Ok(());
         }
         let position = self.numbers(1);

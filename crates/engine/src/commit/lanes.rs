@@ -44,7 +44,7 @@ impl Commit<'_> {
             && breaks_run(referred(self.set.delivery(number)?)?.state, was_rejected)
         {
             for number in behind {
-                self.apply(number, Event::Release)?;
+                self.apply(number, Event::Release { lapsed: event == Event::Tick })?;
             }
         }
         Ok(true)

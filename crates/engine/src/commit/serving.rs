@@ -57,7 +57,6 @@ impl Commit<'_> {
         if demands.is_empty() {
             return Ok(servings);
         }
-        self.elect_heads()?;
         self.find_ready(&mut demands)?;
         let mut room = DELIVERIES_MAX;
         demands.retain(|demand| {
@@ -74,13 +73,17 @@ impl Commit<'_> {
         let mut leases = Vec::new();
         for demand in &demands {
             let mut candidates = self.in_complete_lanes(numbers(&demand.candidates))?;
+            let found = candidates.len();
+            // These pulls want the same, so once one gets nothing the rest would too.
+            let mut is_exhausted = false;
             for &pull in &demand.pulls {
-                if bytes < BYTES_MAX {
+                if bytes < BYTES_MAX && !is_exhausted {
                     let tokens =
                         self.lease(demand.queue, pulls[pull].1, &mut candidates, &mut bytes)?;
+                    is_exhausted = tokens.is_empty();
                     leases.extend(tokens.into_iter().map(|token| (pull, token)));
                 }
-                if bytes >= BYTES_MAX || candidates.len() < demand.candidates.len() {
+                if bytes >= BYTES_MAX || candidates.len() < found {
                     servings[pull] = Serving::TryAgain;
                 }
             }
@@ -176,16 +179,16 @@ impl Commit<'_> {
         Ok(heads)
     }
 
-    /// While timers lag, a delayed delivery may be due and not yet in its lane, where it could rank first.
+    /// While timers lag, a lane that they may still add to is held back.
     fn in_complete_lanes(&mut self, candidates: Vec<Number>) -> Result<Vec<Number>> {
-        if !self.timers_lag {
+        if self.timers_are_done {
             return Ok(candidates);
         }
-        let mut kept = Vec::new();
+        let (mut kept, now) = (Vec::new(), self.now);
         for number in candidates {
-            kept.extend(
-                (!self.lane_of(number)?.is_some_and(Lane::has_scheduled)).then_some(number),
-            );
+            if !self.lane_of(number)?.is_some_and(|lane| lane.may_lack_one_due(now)) {
+                kept.push(number);
+            }
         }
         Ok(kept)
     }

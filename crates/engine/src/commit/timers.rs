@@ -19,7 +19,7 @@ impl Commit<'_> {
         let range = Entry::MIN..=Entry::by_time(self.now, Number::MAX);
         let scan = Scan { list: List::Timers, range, order: Order::Ascending, limit: TIMERS_MAX };
         let due = numbers(&self.set.flushed()?.scan(&[scan])?.concat());
-        self.timers_lag = due.len() == TIMERS_MAX;
+        self.timers_are_done = due.len() < TIMERS_MAX;
         self.want_for_local_delivery(&due)?;
         self.want_runs(&due)?;
         for number in due {

@@ -147,7 +147,11 @@ impl<'a> WorkingSet<'a> {
 
     /// Deliveries that the store's lists refer to.
     pub fn deliveries(&mut self, numbers: &[Number]) -> Result<Vec<&Delivery>> {
-        numbers.iter().for_each(|&number| self.want_delivery(number));
+        for &number in numbers {
+            if !self.deliveries.known.contains_key(&number) {
+                self.want_delivery(number);
+            }
+        }
         let indexes =
             numbers.iter().map(|&number| self.find_delivery(number)).collect::<Result<Vec<_>>>()?;
         indexes

@@ -84,3 +84,11 @@ async fn a_batch_with_a_taken_id_fails_whole_and_alone() {
     assert_eq!([first, again, last].map(|sent| sent.unwrap().duplicate), [false, true, false]);
     assert_eq!(tidings.work().await, ["a", "c"]);
 }
+
+#[tokio::test]
+async fn calls_go_on_while_upkeep_fails() {
+    let tidings = Fixture::start();
+    tidings.store.has_bad_alarm.store(true, std::sync::atomic::Ordering::SeqCst);
+    tidings.send("a", json!({})).await;
+    assert_eq!(tidings.work().await, ["a"]);
+}

@@ -87,3 +87,21 @@ async fn a_poison_message_does_not_kill_the_rest_of_its_pull() {
 async fn a_poison_message_does_not_kill_the_rest_of_its_lane() {
     assert_only_the_poison_dies(json!({"order_key": "k"})).await;
 }
+
+#[tokio::test]
+async fn poison_at_the_end_of_a_run_costs_a_few_crashes_and_not_two_for_each_message() {
+    let tidings = Fixture::start();
+    tidings.send_all(crate::fixture::numbered(30, json!({"order_key": "k"}))).await;
+    let mut crashes = 0;
+    while tidings.outcome("29").await.0 == Status::Pending {
+        let pulled = tidings.pull().await;
+        if ids(&pulled).contains(&"29".to_owned()) {
+            crashes += 1;
+            tidings.advance(LEASE).await;
+            tidings.advance(ANY_RETRY).await;
+        } else {
+            assert!(!pulled.is_empty() && tidings.ack(&pulled).await.is_empty());
+        }
+    }
+    assert_eq!((crashes, tidings.queue().await.tally.count(Status::Delivered)), (6, 29));
+}

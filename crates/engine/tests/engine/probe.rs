@@ -1,5 +1,6 @@
 //! A store around another, that notes calls, fails commits and holds the committer up.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::mpsc;
 
 use parking_lot::Mutex;
@@ -17,13 +18,21 @@ use tokio::sync::oneshot;
 pub struct Probe {
     inner: SqliteStore,
     failures: Mutex<Vec<StoreError>>,
+    /// Reading the alarms fails.
+    pub has_bad_alarm: AtomicBool,
     calls: Mutex<Vec<&'static str>>,
     gate: Mutex<Option<(oneshot::Sender<()>, mpsc::Receiver<()>)>>,
 }
 
 impl Probe {
     pub fn new(inner: SqliteStore) -> Self {
-        Self { inner, failures: Mutex::default(), calls: Mutex::default(), gate: Mutex::default() }
+        Self {
+            inner,
+            has_bad_alarm: false.into(),
+            failures: Mutex::default(),
+            calls: Mutex::default(),
+            gate: Mutex::default(),
+        }
     }
 
     pub fn fail_commits(&self, count: usize, error: StoreError) {
@@ -92,7 +101,14 @@ impl Snapshot for Probed<'_> {
         scan(scans: &[Scan]) -> Vec<Vec<Entry>>;
         records(keys: &[Key]) -> Vec<Option<Record>>;
         scan_records(scans: &[RecordScan]) -> Vec<Vec<(Key, Record)>>;
-        alarms(until: Time, limit: usize) -> Vec<Key>;
+    }
+
+    fn alarms(&mut self, until: Time, limit: usize) -> Result<Vec<Key>> {
+        self.calls.push("alarms");
+        if self.probe.has_bad_alarm.load(Ordering::SeqCst) {
+            return Err(StoreError::Damaged("a bad alarm".into()));
+        }
+        self.inner.alarms(until, limit)
     }
 }
 

@@ -88,7 +88,7 @@ impl Blocks {
             spans.into_iter().map(|(number, span)| (number, &buffer[span])).collect();
         encoded.sort_unstable_by_key(|(number, _)| *number);
         let new = self.rewrite(db, &encoded)?;
-        self.append(db, new)
+        self.put(db, pack_blocks(new, self.block_bytes)?)
     }
 
     /// Puts values into the blocks that cover them. Returns those beyond the last block.
@@ -111,27 +111,38 @@ impl Blocks {
                     Err(index) => values.insert(index, (number, value)),
                 }
             }
-            let block = pack(last, &values)?;
+            // Values grow. A block that has swollen is split, and its last part keeps its key.
+            let is_swollen = blob(row, 1)?.len() > 4 * self.block_bytes;
+            let blocks =
+                pack_blocks(&values, if is_swollen { self.block_bytes } else { usize::MAX })?;
             drop(rows);
-            db.prepare_cached(self.upsert)?.execute((last.0 as i64, block))?;
+            self.put(db, blocks)?;
         }
         Ok(rest)
     }
 
-    fn append(&self, db: &Connection, mut rest: &[(Number, &[u8])]) -> Result<()> {
-        while !rest.is_empty() {
-            let mut bytes = 0;
-            let fitting = rest.iter().take_while(|(_, value)| {
-                bytes += value.len() + 4;
-                bytes <= self.block_bytes
-            });
-            let values;
-            (values, rest) = rest.split_at(fitting.count().max(1));
-            let last = values[values.len() - 1].0;
-            db.prepare_cached(self.upsert)?.execute((last.0 as i64, pack(last, values)?))?;
+    fn put(&self, db: &Connection, blocks: Vec<(Number, Vec<u8>)>) -> Result<()> {
+        for (last, block) in blocks {
+            db.prepare_cached(self.upsert)?.execute((last.0 as i64, block))?;
         }
         Ok(())
     }
+}
+
+fn pack_blocks(mut rest: &[(Number, &[u8])], block_bytes: usize) -> Result<Vec<(Number, Vec<u8>)>> {
+    let mut blocks = Vec::new();
+    while !rest.is_empty() {
+        let mut bytes = 0;
+        let fitting = rest.iter().take_while(|(_, value)| {
+            bytes += value.len() + 4;
+            bytes <= block_bytes
+        });
+        let values;
+        (values, rest) = rest.split_at(fitting.count().max(1));
+        let last = values[values.len() - 1].0;
+        blocks.push((last, pack(last, values)?));
+    }
+    Ok(blocks)
 }
 
 /// Each value goes with its distance below `last`, which is short to write.
