@@ -28,6 +28,11 @@ pub struct Body<T>(pub T, pub Room);
 /// A large request's share of memory, to hold until it is answered.
 pub struct Room(#[expect(dead_code, reason = "only held")] Option<SemaphorePermit<'static>>);
 
+/// The body of a call that takes no fields.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Nothing {}
+
 pub struct Query<T>(pub T);
 
 /// For a call that takes no parameters, so that one is refused and not passed over.

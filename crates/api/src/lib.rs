@@ -5,6 +5,7 @@ mod extract;
 mod problem;
 mod routes;
 mod server;
+mod tokens;
 
 use std::sync::Arc;
 
@@ -13,9 +14,11 @@ use tidings_wire::Sender;
 
 pub use routes::openapi;
 pub use server::serve;
+pub use tokens::Tokens;
 
 pub struct Settings {
     pub admin_key: String,
+    pub tokens: Tokens,
     /// Fills in what a message's `sender` leaves out.
     pub system_sender: Sender,
 }

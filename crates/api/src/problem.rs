@@ -24,6 +24,7 @@ pub struct Refusal {
 pub enum Kind {
     Malformed,
     Unauthorized,
+    Forbidden,
     NotFound,
     WrongMethod,
     TooSlow,
@@ -39,6 +40,7 @@ impl Kind {
         match self {
             Self::Malformed => (StatusCode::BAD_REQUEST, "malformed"),
             Self::Unauthorized => (StatusCode::UNAUTHORIZED, "unauthorized"),
+            Self::Forbidden => (StatusCode::FORBIDDEN, "forbidden"),
             Self::NotFound => (StatusCode::NOT_FOUND, "not-found"),
             Self::WrongMethod => (StatusCode::METHOD_NOT_ALLOWED, "wrong-method"),
             Self::TooSlow => (StatusCode::REQUEST_TIMEOUT, "too-slow"),

@@ -6,13 +6,18 @@ mod inbox;
 mod log;
 mod messages;
 mod queues;
+mod recipients;
+mod stream;
+mod widget;
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use axum::http::{Method, Uri};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
-use tidings_wire::Problem;
+use tidings_wire::{ItemEvent, Problem, RemovedEvent};
+use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
@@ -26,7 +31,7 @@ type Routes = OpenApiRouter<Arc<Context>>;
 #[derive(OpenApi)]
 #[openapi(
     info(title = "Tidings", description = "Hand over a message once, and Tidings delivers it."),
-    components(schemas(Problem)),
+    components(schemas(Problem, ItemEvent, RemovedEvent)),
     security(("key" = []))
 )]
 struct Frame;
@@ -35,17 +40,44 @@ fn keyed_routes() -> Routes {
     let groups = [
         messages::routes(),
         queues::routes(),
-        inbox::routes(),
+        recipients::routes(),
         log::routes(),
         destinations::routes(),
     ];
     groups.into_iter().fold(Routes::new(), Routes::merge)
 }
 
+/// The calls that a recipient's token opens too.
+fn own_inbox_routes() -> Routes {
+    inbox::routes().merge(stream::routes())
+}
+
+fn open_routes() -> Routes {
+    health::routes().merge(widget::routes())
+}
+
+/// These calls use no cookies, so a page of another origin can do nothing without the token.
+fn any_origin() -> CorsLayer {
+    CorsLayer::new()
+        .allow_origin(Any)
+        .allow_methods([Method::GET, Method::POST, Method::DELETE])
+        .allow_headers(AllowHeaders::mirror_request())
+        .max_age(Duration::from_secs(2 * 60 * 60))
+}
+
 pub fn router(context: Arc<Context>) -> Router {
     let keyed = keyed_routes()
         .route_layer(middleware::from_fn_with_state(context.clone(), auth::require_key));
-    Router::from(keyed.merge(health::routes()))
+    let own_inbox = own_inbox_routes()
+        .route_layer(middleware::from_fn_with_state(context.clone(), auth::require_key_or_token));
+    let wrong_method = async |method: Method, uri: Uri| {
+        Refusal::new(Kind::WrongMethod, format!("{} does not take {method}", uri.path()))
+    };
+    // The fallback goes in first, so that a preflight reaches the layer for CORS.
+    let own_inbox =
+        Router::from(own_inbox).method_not_allowed_fallback(wrong_method).layer(any_origin());
+    Router::from(keyed.merge(open_routes()))
+        .merge(own_inbox)
         .route("/openapi.json", get(async || Json(openapi())))
         .fallback(async |uri: Uri| {
             Refusal::new(
@@ -53,16 +85,15 @@ pub fn router(context: Arc<Context>) -> Router {
                 format!("no call has the path {}; /openapi.json lists them", uri.path()),
             )
         })
-        .method_not_allowed_fallback(async |method: Method, uri: Uri| {
-            Refusal::new(Kind::WrongMethod, format!("{} does not take {method}", uri.path()))
-        })
+        .method_not_allowed_fallback(wrong_method)
         .with_state(context)
 }
 
 pub fn openapi() -> utoipa::openapi::OpenApi {
     let mut api = Routes::with_openapi(Frame::openapi())
         .merge(keyed_routes())
-        .merge(health::routes())
+        .merge(own_inbox_routes())
+        .merge(open_routes())
         .into_openapi();
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     api.components.get_or_insert_default().add_security_scheme("key", bearer);

@@ -98,6 +98,47 @@ impl Client {
         answer(self.get(&["inboxes", recipient, "counts"])?).await
     }
 
+    /// The oldest unseen items, now marked seen.
+    pub async fn poll(&self, recipient: &str) -> Result<Polled> {
+        answer(self.post(&["inboxes", recipient, "poll"])?).await
+    }
+
+    pub async fn topics(&self, recipient: &str) -> Result<Vec<String>> {
+        Ok(answer::<List<String>>(self.get(&["inboxes", recipient, "topics"])?).await?.items)
+    }
+
+    /// Returns the recipient's topics.
+    pub async fn set_subscribed(
+        &self,
+        recipient: &str,
+        topic: &str,
+        is_subscribed: bool,
+    ) -> Result<Vec<String>> {
+        let method = if is_subscribed { Method::PUT } else { Method::DELETE };
+        let request = self.request(method, &["inboxes", recipient, "topics", topic], None)?;
+        Ok(answer::<List<String>>(request).await?.items)
+    }
+
+    pub async fn profile(&self, recipient: &str) -> Result<Profile> {
+        answer(self.get(&["inboxes", recipient, "profile"])?).await
+    }
+
+    pub async fn patch_profile(&self, recipient: &str, patch: &ProfilePatch) -> Result<Profile> {
+        answer(self.request(Method::PATCH, &["inboxes", recipient, "profile"], None)?.json(patch))
+            .await
+    }
+
+    /// A token that opens this one inbox, for its owner's browser or app.
+    pub async fn token(&self, recipient: &str, expires_in: Option<Span>) -> Result<InboxToken> {
+        let request = TokenRequest { expires_in: expires_in.map(Lifetime::Span) };
+        answer(self.post(&["inboxes", recipient, "token"])?.json(&request)).await
+    }
+
+    /// Erases the recipient. The job is done, unless that takes more than five minutes.
+    pub async fn erase(&self, recipient: &str) -> Result<Job> {
+        answer(self.request(Method::DELETE, &["inboxes", recipient], Some(Span::minutes(5)))?).await
+    }
+
     pub async fn mark(&self, recipient: &str, mark: &Mark) -> Result<Counts> {
         Ok(answer::<WithCounts>(self.post(&["inboxes", recipient, "mark"])?.json(mark))
             .await?

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use compact_str::format_compact;
 use serde::{Deserialize, Serialize};
 
 use crate::Name;
@@ -9,6 +10,8 @@ use crate::invalid::{Invalid, check_name};
 use crate::text::{excerpt, plain_schema};
 
 pub const INBOX: &str = "inbox";
+const BROADCAST: &str = "broadcast";
+const TOPIC: &str = "topic";
 const QUEUE: &str = "queue";
 
 /// One entry of `to`: a destination and, after the colon, a place within it.
@@ -16,35 +19,55 @@ const QUEUE: &str = "queue";
 #[serde(transparent)]
 pub struct Address(Name);
 
-plain_schema!(Address, [String], "Such as `inbox:alice` or `queue:chat`.");
+plain_schema!(
+    Address,
+    [String],
+    "Such as `inbox:alice`, `broadcast`, `topic:ops` or `queue:chat`."
+);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Route<'a> {
     Inbox { recipient: &'a str },
+    Broadcast,
+    Topic,
     Queue { name: &'a str },
     Unknown { destination: &'a str },
 }
 
 impl Address {
+    pub fn inbox(recipient: &str) -> Self {
+        Self(format_compact!("{INBOX}:{recipient}"))
+    }
+
+    pub fn broadcast(group: Option<&str>) -> Self {
+        Self(group.map_or(BROADCAST.into(), |group| format_compact!("{BROADCAST}:{group}")))
+    }
+
+    pub fn topic(name: &str) -> Self {
+        Self(format_compact!("{TOPIC}:{name}"))
+    }
+
     pub fn queue(name: &str) -> Self {
-        Self(compact_str::format_compact!("{QUEUE}:{name}"))
+        Self(format_compact!("{QUEUE}:{name}"))
     }
 
     pub fn as_str(&self) -> &str {
         &self.0
     }
 
-    fn parts(&self) -> (&str, &str) {
+    fn parts(&self) -> (&str, Option<&str>) {
         match self.0.bytes().position(|byte| byte == b':') {
-            Some(colon) => (&self.0[..colon], &self.0[colon + 1..]),
-            None => (&self.0, ""),
+            Some(colon) => (&self.0[..colon], Some(&self.0[colon + 1..])),
+            None => (&self.0, None),
         }
     }
 
     pub fn route(&self) -> Route<'_> {
         match self.parts() {
-            (INBOX, recipient) => Route::Inbox { recipient },
-            (QUEUE, name) => Route::Queue { name },
+            (QUEUE, name) => Route::Queue { name: name.unwrap_or_default() },
+            (INBOX, recipient) => Route::Inbox { recipient: recipient.unwrap_or_default() },
+            (BROADCAST, _) => Route::Broadcast,
+            (TOPIC, _) => Route::Topic,
             (destination, _) => Route::Unknown { destination },
         }
     }
@@ -58,60 +81,67 @@ impl Address {
         }
     }
 
-    /// Whether Tidings itself completes the delivery, with nobody to pull it.
+    /// Whether it leads to inboxes, so that Tidings itself completes the delivery.
     pub fn is_local(&self) -> bool {
-        matches!(self.route(), Route::Inbox { .. })
+        matches!(self.route(), Route::Inbox { .. } | Route::Broadcast | Route::Topic)
     }
 
-    /// Also refuses slips that would send a message to where nobody looks.
-    fn check_place(&self, field: &str, place: &str) -> Result<(), Invalid> {
-        check_name(field, place)?;
-        let starts_an_address = |text: &str| {
-            let address = Self::from(text.trim_start());
-            text.contains(':') && !matches!(address.route(), Route::Unknown { .. })
-        };
-        let problem = if place.trim() != place {
-            "has a space at the start or end of its name"
-        } else if place.split([',', ';']).skip(1).any(starts_an_address) {
-            "holds several addresses; give them as a list"
-        } else if self.parts().0 == QUEUE && place.starts_with("queue:") {
-            "says `queue:` twice; where a queue is asked for by name, leave it out"
-        } else {
-            return Ok(());
-        };
-        Err(Invalid::new(field, format!("{:?} {problem}", self.0)))
+    /// Whether it stands for many recipients.
+    pub fn is_shared(&self) -> bool {
+        matches!(self.route(), Route::Broadcast | Route::Topic)
     }
 
     pub fn check(&self, field: &str) -> Result<(), Invalid> {
-        let problem = match self.route() {
-            Route::Inbox { recipient: "" } | Route::Queue { name: "" } => {
-                let word = self.parts().0;
-                format!("{:?} needs a name after a colon, as in \"{word}:NAME\"", self.0)
+        let problem = match (self.route(), self.parts()) {
+            (Route::Unknown { destination }, _) => return Err(unknown(field, destination)),
+            (Route::Broadcast, (_, None)) => return Ok(()),
+            (_, (word, None | Some(""))) => {
+                format!("needs a name after a colon, as in \"{word}:NAME\"")
             }
-            Route::Inbox { recipient: name } | Route::Queue { name } => {
-                return self.check_place(field, name);
+            (_, (word, Some(place))) => {
+                match check_name(field, place).map(|()| slip(word, place))? {
+                    Some(slip) => slip.to_owned(),
+                    None => return Ok(()),
+                }
             }
-            Route::Unknown { destination } => format!(
-                "unknown destination {:?}; use \"inbox:NAME\" or \"queue:NAME\"",
-                excerpt(destination)
-            ),
         };
-        Err(Invalid::new(field, problem))
+        Err(Invalid::new(field, format!("{:?} {problem}", self.0)))
     }
+}
+
+/// A mistake that would send a message to where nobody looks.
+fn slip(word: &str, place: &str) -> Option<&'static str> {
+    let starts_an_address = |text: &str| {
+        text.contains(':')
+            && !matches!(Address::from(text.trim_start()).route(), Route::Unknown { .. })
+    };
+    if place.trim() != place {
+        Some("has a space at the start or end of its name")
+    } else if place.ends_with(':') {
+        Some("ends in a colon with nothing after it")
+    } else if place.split([',', ';']).skip(1).any(starts_an_address) {
+        Some("holds several addresses; give them as a list")
+    } else if place.strip_prefix(word).is_some_and(|rest| rest.starts_with(':')) {
+        Some(
+            "says its destination twice; where only a name is asked for, leave the destination out",
+        )
+    } else {
+        None
+    }
+}
+
+fn unknown(field: &str, destination: &str) -> Invalid {
+    let known = "Tidings has inbox, broadcast, topic and queue:NAME";
+    Invalid::new(field, format!("unknown destination {:?}; {known}", excerpt(destination)))
 }
 
 /// Checks the name of a destination, as pause and the log's filter take it.
 pub fn check_destination(field: &str, destination: &str) -> Result<(), Invalid> {
-    match Address::from(destination).parts() {
-        (INBOX, "") if destination == INBOX => Ok(()),
-        (QUEUE, name) if !name.is_empty() => Address::from(destination).check(field),
-        _ => Err(Invalid::new(
-            field,
-            format!(
-                "unknown destination {:?}; use \"inbox\" or \"queue:NAME\"",
-                excerpt(destination)
-            ),
-        )),
+    let address = Address::from(destination);
+    match address.parts() {
+        (INBOX | BROADCAST | TOPIC, None) => Ok(()),
+        (QUEUE, _) => address.check(field),
+        _ => Err(unknown(field, destination)),
     }
 }
 
@@ -124,6 +154,12 @@ impl From<&str> for Address {
 impl From<String> for Address {
     fn from(text: String) -> Self {
         Self(text.into())
+    }
+}
+
+impl From<Address> for Name {
+    fn from(address: Address) -> Self {
+        address.0
     }
 }
 

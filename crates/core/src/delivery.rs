@@ -56,8 +56,12 @@ pub enum State {
     },
     Leased(Lease),
     Delivered,
+    /// Delivered to the feed, at this position.
+    Posted(Number),
     /// Delivered, then taken back.
     Recalled,
+    /// Its recipient was erased. It keeps the status that it ended with.
+    Erased(Status),
     Dead {
         blocks_lane: bool,
     },
@@ -131,7 +135,8 @@ impl State {
     pub fn status(self) -> Status {
         match self {
             Self::Scheduled | Self::Waiting { .. } | Self::Leased(_) => Status::Pending,
-            Self::Delivered | Self::Recalled => Status::Delivered,
+            Self::Delivered | Self::Posted(_) | Self::Recalled => Status::Delivered,
+            Self::Erased(status) => status,
             Self::Dead { .. } => Status::Dead,
             Self::Expired => Status::Expired,
             Self::Cancelled => Status::Cancelled,

@@ -5,9 +5,10 @@ use utoipa::{IntoParams, ToSchema};
 
 use crate::Name;
 use crate::delivery::Delivery;
+use crate::feed::CatchUp;
 use crate::index::Order;
 use crate::invalid::{Invalid, check_count};
-use crate::limits::IDS_MAX;
+use crate::limits::{ANSWER_BYTES_MAX, IDS_MAX};
 use crate::log::{Paging, paging};
 use crate::number::Number;
 use crate::record::{Key, RecordScan};
@@ -19,6 +20,16 @@ use crate::time::Time;
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Inbox {
     by_shelf: [u64; Shelf::COUNT],
+    /// Counts the changes to its items, so that a stream can tell that it missed one.
+    pub version: u64,
+    /// No item's position is higher.
+    pub last_position: Number,
+    /// The feed up to this position has been dealt with.
+    pub watermark: Number,
+    /// An inbox that never collected a post need not read the recalls.
+    pub(crate) has_collected: bool,
+    /// No item removes itself earlier.
+    pub next_removal: Option<Time>,
 }
 
 /// A reference from an inbox to a message.
@@ -31,7 +42,14 @@ pub struct Item {
     pub category: Option<Name>,
     pub body_bytes: u32,
     pub sent_at: Time,
+    pub remove_at: Option<Time>,
+    /// Another address of its message may reach the same recipient.
+    pub may_come_twice: bool,
 }
+
+/// Stands in the place of a removed item that could otherwise come again by another address.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tombstone;
 
 /// Items are kept apart by state, so that a filter or a poll never reads past items that it does
 /// not want.
@@ -90,8 +108,28 @@ impl Item {
             category: head.category.clone(),
             body_bytes: delivery.body_bytes,
             sent_at: now,
+            remove_at: head.remove_after.map(|span| delivery.due_at + span),
+            may_come_twice: head.addresses_overlap,
         }
     }
+
+    /// It is stored under each of these.
+    pub fn keys(&self, recipient: &str) -> impl Iterator<Item = Key> {
+        let removal = self.remove_at.map(|at| Key::removal(recipient, at, self.message));
+        [Key::shelved(recipient, self.shelf, self.position), Key::item(recipient, self.message)]
+            .into_iter()
+            .chain(removal)
+    }
+}
+
+/// How many of the items fit into one answer.
+pub fn fitting(items: &[Item]) -> usize {
+    let mut bytes = 0;
+    let fits = |item: &&Item| {
+        bytes += item.body_bytes as usize;
+        bytes <= ANSWER_BYTES_MAX
+    };
+    items.iter().take_while(fits).count()
 }
 
 impl Inbox {
@@ -102,7 +140,21 @@ impl Inbox {
         }
         if let Some(item) = after {
             self.by_shelf[item.shelf.index()] += 1;
+            self.last_position = self.last_position.max(item.position);
+            self.next_removal = self.next_removal.into_iter().chain(item.remove_at).min();
         }
+        self.version += 1;
+    }
+
+    /// Call before the plan's items are added and removed.
+    pub fn caught_up(&mut self, plan: &CatchUp) {
+        (self.watermark, self.next_removal) = (plan.watermark, plan.next_removal);
+        self.has_collected |= !plan.collect.is_empty();
+    }
+
+    /// After all that is there, also where several writers give out numbers.
+    pub fn next_position(&self, fresh: Number) -> Number {
+        fresh.max(self.last_position.plus(1))
     }
 
     pub fn counts(&self) -> Counts {

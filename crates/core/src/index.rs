@@ -70,7 +70,7 @@ pub struct Scan<'a> {
     pub limit: usize,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Order {
     Ascending,
     Descending,
@@ -152,6 +152,11 @@ pub struct Merged {
     pub entries: Vec<Entry>,
     /// The lists may hold more beyond these.
     pub has_more: bool,
+}
+
+/// The more lists, the less is read of each, so that a thousand cost little more than one.
+pub fn limit_for_each(lists: usize, limit: usize) -> usize {
+    (limit * 4 / lists.max(1)).max(16).min(limit)
 }
 
 /// Merges the results of scans that each stopped at `each_limit` entries.

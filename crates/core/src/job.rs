@@ -39,10 +39,20 @@ pub enum Task {
         marking: Marking,
         last: Number,
     },
+    Erase(Erasure),
     /// Completes what waited while a local destination was paused.
     Drain {
         destination: Name,
     },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Erasure {
+    pub recipient: Name,
+    /// Where to go on with the recipient's deliveries. `None` once they are done.
+    pub log_from: Option<Number>,
+    /// The position of the newest item to erase.
+    pub last: Number,
 }
 
 /// Replays or cancels the deliveries that match a filter.
@@ -92,6 +102,7 @@ impl Task {
             Self::Sweep(sweep) if sweep.action == Action::Replay => "replay",
             Self::Sweep(_) => "cancel",
             Self::Mark { .. } => "mark",
+            Self::Erase(_) => "erase",
             Self::Drain { .. } => "resume",
         }
     }

@@ -5,6 +5,7 @@
 pub mod address;
 pub mod claim;
 pub mod delivery;
+pub mod feed;
 mod fingerprint;
 pub mod inbox;
 pub mod index;
@@ -16,6 +17,7 @@ pub mod log;
 pub mod message;
 pub mod number;
 pub mod policy;
+pub mod profile;
 pub mod record;
 pub mod stored;
 pub mod submission;

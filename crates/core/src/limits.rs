@@ -15,6 +15,9 @@ pub const SETTLE_TOKENS_MAX: usize = 10_000;
 pub const PAGE_MAX: usize = 1_000;
 /// For each list of ids, or of types, in one request.
 pub const IDS_MAX: usize = 1_000;
+pub const POLL_MAX: usize = 100;
+/// For one recipient.
+pub const TOPICS_MAX: usize = 1_000;
 pub const WAIT_MAX: Span = Span::seconds(300);
 pub const LEASE_MAX: Span = Span::hours(12);
 pub const SPAN_MAX: Span = Span::days(3_650);

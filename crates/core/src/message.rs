@@ -51,8 +51,11 @@ pub struct Message {
     pub delay: Option<Span>,
     /// Not before this time.
     pub send_at: Option<Time>,
-    /// If not delivered this long after it was due, it ends as `expired`.
+    /// If not delivered this long after it was due, it ends as `expired`. A broadcast or topic
+    /// message can be collected for this long, by default 30 days.
     pub ttl: Option<Span>,
+    /// An inbox item removes itself this long after it was due. Default: it stays until deleted.
+    pub remove_after: Option<Span>,
 }
 
 /// Whom a message is from, as an inbox shows it.

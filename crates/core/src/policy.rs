@@ -7,7 +7,7 @@ use serde::Deserialize;
 use crate::Name;
 use crate::address::{Address, Route};
 use crate::invalid::Invalid;
-use crate::submission::{Submission, check_ttl};
+use crate::submission::{Submission, check_lifetime};
 use crate::time::Span;
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -57,7 +57,7 @@ impl Default for Policy {
 
 impl Policy {
     pub fn check(&self) -> Result<(), Invalid> {
-        check_ttl(self.ttl)
+        check_lifetime("ttl", self.ttl)
     }
 
     /// The wait after that many failed attempts, if another is allowed.
@@ -80,20 +80,29 @@ impl Policy {
 }
 
 /// Every destination's policy.
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone)]
 pub struct Policies {
     queues: BTreeMap<String, Policy>,
     default: Policy,
+    for_posts: Policy,
+}
+
+impl Default for Policies {
+    fn default() -> Self {
+        Self::new(BTreeMap::new())
+    }
 }
 
 impl Policies {
     pub fn new(queues: BTreeMap<String, Policy>) -> Self {
-        Self { queues, default: Policy::default() }
+        let for_posts = Policy { ttl: Some(Span::days(30)), ..Policy::default() };
+        Self { queues, default: Policy::default(), for_posts }
     }
 
     pub fn of(&self, to: &Address) -> &Policy {
         match to.route() {
             Route::Queue { name } => self.queues.get(name).unwrap_or(&self.default),
+            Route::Broadcast | Route::Topic => &self.for_posts,
             _ => &self.default,
         }
     }

@@ -8,11 +8,13 @@ use compact_str::{ToCompactString, format_compact};
 use serde::{Deserialize, Serialize};
 
 use crate::Name;
-use crate::inbox::{Inbox, Item, Shelf};
+use crate::feed::{Feed, Post, Reach, Recall};
+use crate::inbox::{Inbox, Item, Shelf, Tombstone};
 use crate::index::Order;
 use crate::job::Job;
 use crate::lane::Lane;
 use crate::number::Number;
+use crate::profile::Profile;
 use crate::tally::{Pause, Tally};
 use crate::time::Time;
 
@@ -33,17 +35,20 @@ pub enum Space {
     Jobs = 2,
     Lanes = 3,
     Inboxes = 4,
+    Feed = 5,
+    Reach = 6,
+    Secrets = 7,
 }
 
 impl Space {
     /// Whether [`Record::alarm`] can be set for a record here.
     pub fn has_alarms(self) -> bool {
-        matches!(self, Self::Jobs | Self::Lanes)
+        matches!(self, Self::Jobs | Self::Lanes | Self::Feed)
     }
 }
 
 /// A bounded read of one owner's records.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct RecordScan {
     pub space: Space,
     pub owner: Name,
@@ -86,7 +91,18 @@ macro_rules! records {
     };
 }
 
-records!(Tally, Pause, Job, Lane, Inbox, Item);
+records!(
+    Tally, Pause, Job, Lane, Inbox, Item, Tombstone, Profile, Feed, Post, Recall, Reach, Secret
+);
+
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Secret(pub Vec<u8>);
+
+impl std::fmt::Debug for Secret {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        formatter.write_str("Secret(…)")
+    }
+}
 
 impl Record {
     /// When the record next needs a look, though nothing asks for it.
@@ -94,6 +110,7 @@ impl Record {
         match self {
             Self::Lane(lane) => lane.sweep_at,
             Self::Job(job) => Some(job.alarm()),
+            Self::Post(post) => Some(post.ends_at),
             _ => None,
         }
     }
@@ -134,6 +151,31 @@ impl Key {
         Self::new(Space::Inboxes, recipient, "")
     }
 
+    pub fn profile(recipient: &str) -> Self {
+        Self::new(Space::Inboxes, recipient, "p")
+    }
+
+    pub fn feed() -> Self {
+        Self::new(Space::Feed, "", "")
+    }
+
+    pub fn post(audience: &str, position: Number) -> Self {
+        Self::new(Space::Feed, audience, position.to_compact_string())
+    }
+
+    pub fn reach(message: Number, writer: u16) -> Self {
+        Self::new(Space::Reach, &message.to_compact_string(), writer.to_compact_string())
+    }
+
+    pub fn secret(name: &str) -> Self {
+        Self::new(Space::Secrets, "", name)
+    }
+
+    /// Where an item is found by when it removes itself.
+    pub fn removal(recipient: &str, at: Time, message: Number) -> Self {
+        Self::new(Space::Inboxes, recipient, format_compact!("r{:016x}{message}", at.0))
+    }
+
     /// Where an item is found by its message.
     pub fn item(recipient: &str, message: Number) -> Self {
         Self::new(Space::Inboxes, recipient, format_compact!("m{message}"))
@@ -149,6 +191,11 @@ impl RecordScan {
     /// Both keys have the same space and owner.
     pub fn between(first: Key, last: Key, order: Order, limit: usize) -> Self {
         Self { space: first.space, owner: first.owner, slots: first.slot..=last.slot, order, limit }
+    }
+
+    /// Every writer's part of a message's reach.
+    pub fn reach(message: Number) -> Self {
+        Self::first(Space::Reach, &message.to_compact_string(), usize::from(u16::MAX))
     }
 
     /// An owner's first records.

@@ -7,10 +7,11 @@ use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use crate::Name;
+use crate::address::Address;
 use crate::message::Message;
 use crate::number::Number;
 use crate::submission::Submission;
-use crate::time::Timestamp;
+use crate::time::{Span, Timestamp};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StoredMessage {
@@ -29,6 +30,9 @@ pub struct Head {
     pub fingerprint: u64,
     pub timestamp: Timestamp,
     pub category: Option<Name>,
+    pub remove_after: Option<Span>,
+    /// Two of its addresses may reach the same inbox.
+    pub addresses_overlap: bool,
     delivery_count: u32,
 }
 
@@ -44,9 +48,19 @@ impl StoredMessage {
             fingerprint: submission.fingerprint,
             timestamp,
             category: submission.category.clone(),
+            remove_after: submission.remove_after,
+            addresses_overlap: submission.to.iter().any(Address::is_shared)
+                && submission.to.iter().filter(|to| to.is_local()).count() > 1,
             delivery_count: submission.to.len() as u32,
         };
         Self { checksum: checksum(&head, &submission.body), head, body: submission.body.clone() }
+    }
+
+    /// What is left of an erased message: its id, which stays taken, and its addresses.
+    pub fn scrubbed(head: Head, to: Vec<Address>) -> Self {
+        let head = Head { category: None, ..head };
+        let body = Bytes::from(serde_json::json!({"to": to, "type": "erased"}).to_string());
+        Self { checksum: checksum(&head, &body), head, body }
     }
 
     /// The message as a JSON object, without `id` and `timestamp`.

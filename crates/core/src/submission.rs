@@ -31,6 +31,7 @@ pub struct Submission {
     pub category: Option<Name>,
     pub timestamp: Option<Timestamp>,
     pub ttl: Option<Span>,
+    pub remove_after: Option<Span>,
     delay: Option<Span>,
     send_at: Option<Time>,
 }
@@ -54,7 +55,8 @@ impl Submission {
         if message.delay.is_some() && message.send_at.is_some() {
             return Err(Invalid::new("delay", "give either `delay` or `send_at`, not both"));
         }
-        check_ttl(message.ttl)?;
+        check_lifetime("ttl", message.ttl)?;
+        check_lifetime("remove_after", message.remove_after)?;
         let kind = optional_name("type", &mut message.kind)?;
         let kind = kind.unwrap_or_else(|| message.kind_of_content().into());
         message.kind.get_or_insert_with(|| kind.to_string());
@@ -70,7 +72,7 @@ impl Submission {
 
         (message.to, message.data) = (to, data);
         encode(&message, &mut json)?;
-        let Message { to, ttl, delay, send_at, .. } = message;
+        let Message { to, ttl, remove_after, delay, send_at, .. } = message;
         let body = json.into();
         Ok(Self {
             id,
@@ -83,6 +85,7 @@ impl Submission {
             category,
             timestamp,
             ttl,
+            remove_after,
             delay,
             send_at,
         })
@@ -112,10 +115,10 @@ impl Submission {
     }
 }
 
-pub(crate) fn check_ttl(ttl: Option<Span>) -> Result<(), Invalid> {
-    match ttl {
+pub(crate) fn check_lifetime(field: &str, span: Option<Span>) -> Result<(), Invalid> {
+    match span {
         Some(Span::ZERO) => {
-            Err(Invalid::new("ttl", "zero would expire at once; leave it out for no limit"))
+            Err(Invalid::new(field, "zero would end it at once; leave it out for no limit"))
         }
         _ => Ok(()),
     }

@@ -19,9 +19,7 @@ pub trait Command: Send + 'static {
     type Answer: Send;
 
     /// About how much memory it takes until it is answered.
-    fn weight_bytes(&self) -> usize {
-        BYTES_FOR_EACH_CHANGE
-    }
+    fn weight_bytes(&self) -> usize;
 
     /// Names what it will read, so that the whole group's needs are loaded together.
     fn announce(&self, _commit: &mut Commit) {}
@@ -75,6 +73,15 @@ impl<C: Command> Queued for Call<C> {
 }
 
 impl Engine {
+    /// Runs `change`, which touches about so many deliveries or items, as [`Command::run`].
+    pub(crate) async fn change<T: Send + 'static>(
+        &self,
+        changes: usize,
+        change: impl Fn(&mut Commit) -> Result<T> + Send + 'static,
+    ) -> Result<T> {
+        self.submit(Plain { changes, change }).await
+    }
+
     /// Answers once the command's changes, and all that it saw, are on disk.
     pub(crate) async fn submit<C: Command>(&self, command: C) -> Result<C::Answer> {
         let weight = command.weight_bytes().clamp(BYTES_FOR_EACH_CHANGE, BACKLOG_BYTES_MAX);
@@ -91,13 +98,20 @@ pub async fn admit(room: &Arc<Semaphore>, permits: usize) -> Result<OwnedSemapho
     tokio::time::timeout(ADMISSION_WAIT, acquire).await.ok().and_then(Result::ok).ok_or(Error::Busy)
 }
 
-/// Passes through the committer and the store, and changes nothing.
-pub struct Nothing;
+/// A command that is rare enough to announce nothing.
+struct Plain<Change> {
+    changes: usize,
+    change: Change,
+}
 
-impl Command for Nothing {
-    type Answer = ();
+impl<T: Send, Change: Fn(&mut Commit) -> Result<T> + Send + 'static> Command for Plain<Change> {
+    type Answer = T;
 
-    fn run(&self, _: &mut Commit) -> Result<()> {
-        Ok(())
+    fn weight_bytes(&self) -> usize {
+        self.changes * BYTES_FOR_EACH_CHANGE
+    }
+
+    fn run(&self, commit: &mut Commit) -> Result<T> {
+        (self.change)(commit)
     }
 }

@@ -4,9 +4,11 @@
 //! its lane and its inbox in step.
 
 mod cache;
+mod erasure;
 mod inboxes;
 mod jobs;
 mod lanes;
+mod local;
 mod serving;
 mod timers;
 mod working_set;
@@ -18,11 +20,12 @@ use tidings_core::delivery::{Delivery, Event, State, Status};
 use tidings_core::log::Tallies;
 use tidings_core::number::Number;
 use tidings_core::policy::Policies;
-use tidings_core::record::Key;
+use tidings_core::record::{Key, Record, RecordScan};
 use tidings_core::tally::{Pause, Tally};
 use tidings_core::time::Time;
 use tidings_store::{Result, Store};
 
+pub use self::inboxes::InboxChange;
 pub use self::serving::{Leased, Serving};
 use self::working_set::WorkingSet;
 use crate::reading;
@@ -36,6 +39,8 @@ pub struct Commit<'a> {
     tallies: HashMap<Name, Tally>,
     /// The lanes that may need a new head.
     unsettled_lanes: HashSet<Key>,
+    /// What the last visit read.
+    feed_scans: HashMap<RecordScan, Vec<(Key, Record)>>,
     /// Every timer that is due has fired.
     timers_are_done: bool,
     effects: Effects,
@@ -48,6 +53,11 @@ pub struct Effects {
     pub stirred: HashSet<Address>,
     /// Messages with a delivery that ended, and jobs that are done.
     pub ended: Vec<Number>,
+    pub inbox_changes: Vec<InboxChange>,
+    /// The audiences that got a post or a recall.
+    pub audiences: HashSet<Name>,
+    /// The recipients whose subscriptions changed.
+    pub resubscribed: Vec<Name>,
     /// When a timer or a job next needs a commit.
     pub next_look: Option<Time>,
 }
@@ -60,6 +70,7 @@ impl<'a> Commit<'a> {
             now,
             tallies: HashMap::default(),
             unsettled_lanes: HashSet::default(),
+            feed_scans: HashMap::default(),
             timers_are_done: false,
             effects: Effects::default(),
         })
@@ -111,7 +122,7 @@ impl<'a> Commit<'a> {
             self.effects.ended.push(message);
         }
         match state {
-            State::Recalled => self.take_back(&to, message),
+            State::Recalled | State::Erased(_) => self.take_back(&to, message, before),
             _ if !state.is_ready() => Ok(()),
             _ if to.is_local() => self.deliver_locally(number),
             _ => {
@@ -123,6 +134,10 @@ impl<'a> Commit<'a> {
 
     pub fn stir(&mut self, queue: Address) {
         self.effects.stirred.insert(queue);
+    }
+
+    pub fn note_resubscribed(&mut self, recipient: &str) {
+        self.effects.resubscribed.push(recipient.into());
     }
 
     /// The queues that have something new for a pull, since the last call.
@@ -143,8 +158,8 @@ impl<'a> Commit<'a> {
     /// This writer's tally of a destination.
     pub fn tally(&mut self, destination: &str) -> Result<&mut Tally> {
         if !self.tallies.contains_key(destination) {
-            let stored = self.set.record::<Tally>(&self.set.tally_key(destination))?;
-            self.tallies.insert(destination.into(), stored.cloned().unwrap_or_default());
+            let stored = self.set.record_or_default(&self.set.tally_key(destination))?;
+            self.tallies.insert(destination.into(), stored);
         }
         reading::referred(self.tallies.get_mut(destination))
     }

@@ -145,6 +145,7 @@ impl Committer {
                 self.waiting_room.hand_out(waiters, servings);
                 effects.stirred.iter().for_each(|queue| self.waiting_room.stir(queue));
                 self.shared.signals.raise(&effects.ended);
+                self.shared.listeners.tell(&effects);
                 let now = (self.shared.options.clock)();
                 pause = effects.next_look.map_or(pause, |at| pause.min(Duration::from(at - now)));
                 Ok(())

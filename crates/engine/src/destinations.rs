@@ -4,14 +4,13 @@ use tidings_core::Name;
 use tidings_core::address::{Address, check_destination};
 use tidings_core::delivery::Status;
 use tidings_core::index::{List, Scan};
-use tidings_core::job::Task;
+use tidings_core::job::{SLICE, Task};
 use tidings_core::log::Tallies;
 use tidings_core::record::{Key, Space};
 use tidings_core::tally::{Pause, Tally};
 use tidings_core::time::{Span, Time};
 use tidings_store::Snapshot;
 
-use crate::command::Command;
 use crate::commit::Commit;
 use crate::reading::{self, all_referred, numbers};
 use crate::{Engine, Error, Result};
@@ -45,7 +44,8 @@ impl Engine {
     /// A paused destination's deliveries wait, and spend no attempts.
     pub async fn set_paused(&self, destination: &str, is_paused: bool) -> Result<Destination> {
         check_destination("destination", destination)?;
-        self.submit(SetPaused { destination: destination.into(), is_paused }).await?;
+        let name = Name::from(destination);
+        self.change(SLICE, move |commit| set_paused(commit, &name, is_paused)).await?;
         let all = self.destinations().await?;
         all.into_iter().find(|one| one.name == destination).ok_or(Error::Fault)
     }
@@ -70,28 +70,18 @@ fn describe(
     Ok(destinations.collect())
 }
 
-struct SetPaused {
-    destination: Name,
-    is_paused: bool,
-}
-
-impl Command for SetPaused {
-    type Answer = ();
-
-    fn run(&self, commit: &mut Commit) -> Result<()> {
-        let destination = self.destination.as_str();
-        // Keeps it in the list of destinations, though nothing was sent to it yet.
-        commit.tally(destination)?;
-        if self.is_paused {
-            return Ok(commit.set.put_record(Key::pause(destination), Pause)?);
-        }
-        commit.set.delete_record(Key::pause(destination))?;
-        let address = Address::from(destination);
-        if address.is_local() {
-            commit.start_job(Task::Drain { destination: destination.into() })?;
-        } else {
-            commit.stir(address);
-        }
-        Ok(())
+fn set_paused(commit: &mut Commit, destination: &str, is_paused: bool) -> Result<()> {
+    // Keeps it in the list of destinations, though nothing was sent to it yet.
+    commit.tally(destination)?;
+    if is_paused {
+        return Ok(commit.set.put_record(Key::pause(destination), Pause)?);
     }
+    commit.set.delete_record(Key::pause(destination))?;
+    let address = Address::from(destination);
+    if address.is_local() {
+        commit.start_job(Task::Drain { destination: destination.into() })?;
+    } else {
+        commit.stir(address);
+    }
+    Ok(())
 }

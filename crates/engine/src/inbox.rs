@@ -1,20 +1,18 @@
-//! A recipient's calls on their inbox.
+//! A recipient's calls on their items.
 
 use std::sync::Arc;
 
-use tidings_core::Name;
-use tidings_core::inbox::{Counts, Inbox, Item, ItemQuery, Mark, Marking};
+use tidings_core::feed::Visit;
+use tidings_core::inbox::{Counts, Item, ItemQuery, Mark, Marking, fitting};
 use tidings_core::index::Order;
-use tidings_core::invalid::check_name;
-use tidings_core::job::{Job, SLICE, Task};
-use tidings_core::limits::{ANSWER_BYTES_MAX, WAIT_MAX};
+use tidings_core::job::{SLICE, Task};
+use tidings_core::limits::{POLL_MAX, WAIT_MAX};
 use tidings_core::log::Paging;
 use tidings_core::number::Number;
 use tidings_core::record::Key;
 use tidings_core::stored::StoredMessage;
 use tidings_store::Snapshot;
 
-use crate::command::{BYTES_FOR_EACH_CHANGE, Command};
 use crate::commit::Commit;
 use crate::reading::{self, all_referred, shelved_items};
 use crate::{Engine, Error, Result};
@@ -35,16 +33,19 @@ pub struct InboxPage {
 impl Engine {
     /// Newest first.
     pub async fn items(&self, recipient: &str, query: ItemQuery) -> Result<InboxPage> {
-        let (recipient, paging) = (checked(recipient)?, query.paging()?);
-        self.read(move |snapshot| read_page(snapshot, &recipient, &query, paging)).await
+        let paging = query.paging()?;
+        self.visit_to_read(recipient, move |snapshot, visit| {
+            read_page(snapshot, visit, &query, paging)
+        })
+        .await
     }
 
     pub async fn item(&self, recipient: &str, id: &str) -> Result<InboxItem> {
-        let (recipient, id) = (checked(recipient)?, id.to_owned());
-        self.read(move |snapshot| {
+        let id = id.to_owned();
+        self.visit_to_read(recipient, move |snapshot, visit| {
             let head = reading::head_by_id(snapshot, &id)?;
             let item =
-                head.map(|head| reading::record(snapshot, Key::item(&recipient, head.number)));
+                head.map(|head| reading::record(snapshot, Key::item(visit.recipient, head.number)));
             let items = with_messages(snapshot, item.transpose()?.flatten().into_iter().collect())?;
             items.into_iter().next().ok_or_else(|| no_item(&id))
         })
@@ -52,48 +53,93 @@ impl Engine {
     }
 
     pub async fn counts(&self, recipient: &str) -> Result<Counts> {
-        let recipient = checked(recipient)?;
-        self.read(move |snapshot| Ok(read_inbox(snapshot, &recipient)?.counts())).await
+        self.visit_to_read(recipient, |_, visit| Ok(visit.inbox.counts())).await
+    }
+
+    /// The oldest unseen items, now marked seen. No two polls get the same item.
+    pub async fn poll(&self, recipient: &str) -> Result<(Vec<InboxItem>, Counts)> {
+        // Most polls find nothing, and need no commit.
+        let counts = self.counts(recipient).await?;
+        if counts.unseen == 0 {
+            return Ok((Vec::new(), counts));
+        }
+        self.visit_to_change(recipient, POLL_MAX, |commit, recipient| {
+            let is_new = |shelf| shelf == Default::default();
+            let scans = commit.inbox(recipient)?.scans(
+                recipient,
+                is_new,
+                Number::MAX,
+                Order::Ascending,
+                POLL_MAX,
+            );
+            let mut items = shelved_items(commit.set.flushed()?, &scans)?;
+            items.truncate(fitting(&items));
+            let items = commit.mark_items(
+                recipient,
+                items,
+                Marking { seen: Some(true), ..Marking::default() },
+            )?;
+            Ok((with_messages(commit.set.flushed()?, items)?, commit.inbox(recipient)?.counts()))
+        })
+        .await
     }
 
     /// Ids that are not in the inbox are passed over: another device may have deleted them.
     pub async fn mark(&self, recipient: &str, mark: Mark) -> Result<Counts> {
-        let (recipient, marking) = (checked(recipient)?, mark.marking()?);
-        if let Some(ids) = mark.ids {
-            let ids = ids.into_iter().map(Arc::from).collect();
-            return self.submit(MarkIds { recipient, marking, ids }).await;
-        }
-        let until = mark.until.map(Arc::from);
-        let job = self.submit(MarkAll { recipient: recipient.clone(), marking, until }).await?;
-        self.follow(job, WAIT_MAX.into()).await?;
-        self.counts(&recipient).await
+        let marking = mark.marking()?;
+        let Some(ids) = mark.ids else {
+            return self.mark_all(recipient, marking, mark.until).await;
+        };
+        let ids: Vec<Arc<str>> = ids.into_iter().map(Arc::from).collect();
+        self.visit_to_change(recipient, ids.len(), move |commit, recipient| {
+            let items = find_items(commit, recipient, &ids)?;
+            commit.mark_items(recipient, items, marking)?;
+            Ok(commit.inbox(recipient)?.counts())
+        })
+        .await
+    }
+
+    async fn mark_all(
+        &self,
+        recipient: &str,
+        marking: Marking,
+        until: Option<String>,
+    ) -> Result<Counts> {
+        let until = until.map(Arc::from);
+        let start = self.visit_to_change(recipient, SLICE, move |commit, recipient| {
+            let last = match &until {
+                Some(id) => position_of(commit, recipient, id)?,
+                None => commit.inbox(recipient)?.last_position,
+            };
+            Ok(commit.start_job(Task::Mark { recipient: recipient.into(), marking, last })?)
+        });
+        self.follow(start.await?, WAIT_MAX.into()).await?;
+        self.counts(recipient).await
     }
 
     pub async fn delete_item(&self, recipient: &str, id: &str) -> Result<Counts> {
-        self.submit(Delete { recipient: checked(recipient)?, id: id.into() }).await
+        let ids = [Arc::from(id)];
+        self.visit_to_change(recipient, 1, move |commit, recipient| {
+            let item =
+                find_items(commit, recipient, &ids)?.pop().ok_or_else(|| no_item(&ids[0]))?;
+            commit.remove_item(recipient, &item)?;
+            Ok(commit.inbox(recipient)?.counts())
+        })
+        .await
     }
-}
-
-fn checked(recipient: &str) -> Result<Name> {
-    check_name("recipient", recipient)?;
-    Ok(recipient.into())
 }
 
 fn no_item(id: &str) -> Error {
     Error::not_found("item of this inbox", id)
 }
 
-fn read_inbox(snapshot: &mut dyn Snapshot, recipient: &str) -> Result<Inbox> {
-    Ok(reading::record(snapshot, Key::inbox(recipient))?.unwrap_or_default())
-}
-
-fn read_page(
+pub(crate) fn read_page(
     snapshot: &mut dyn Snapshot,
-    recipient: &str,
+    visit: &Visit,
     query: &ItemQuery,
     paging: Paging,
 ) -> Result<InboxPage> {
-    let inbox = read_inbox(snapshot, recipient)?;
+    let Visit { recipient, inbox, .. } = visit;
     let (mut items, mut from, mut limit) = (Vec::new(), Some(paging.first), paging.limit + 1);
     while let Some(last) = from.filter(|_| items.len() <= paging.limit) {
         let scans = inbox.scans(
@@ -114,16 +160,6 @@ fn read_page(
     Ok(InboxPage { items: with_messages(snapshot, items)?, next, counts: inbox.counts() })
 }
 
-/// How many of the items fit into one answer.
-fn fitting(items: &[Item]) -> usize {
-    let mut bytes = 0;
-    let fits = |item: &&Item| {
-        bytes += item.body_bytes as usize;
-        bytes <= ANSWER_BYTES_MAX
-    };
-    items.iter().take_while(fits).count()
-}
-
 fn with_messages(snapshot: &mut dyn Snapshot, items: Vec<Item>) -> Result<Vec<InboxItem>> {
     let numbers: Vec<Number> = items.iter().map(|item| item.message).collect();
     let messages = all_referred(snapshot.messages(&numbers)?)?;
@@ -131,6 +167,7 @@ fn with_messages(snapshot: &mut dyn Snapshot, items: Vec<Item>) -> Result<Vec<In
 }
 
 fn find_items(commit: &mut Commit, recipient: &str, ids: &[Arc<str>]) -> Result<Vec<Item>> {
+    ids.iter().for_each(|id| commit.set.want_id(id));
     let mut messages = Vec::new();
     for id in ids {
         messages.extend(commit.set.head_by_id(id)?.map(|head| head.number));
@@ -143,84 +180,11 @@ fn find_items(commit: &mut Commit, recipient: &str, ids: &[Arc<str>]) -> Result<
     Ok(items.collect::<Result<_, _>>()?)
 }
 
-fn find_item(commit: &mut Commit, recipient: &str, id: &Arc<str>) -> Result<Item> {
-    find_items(commit, recipient, std::slice::from_ref(id))?.pop().ok_or_else(|| no_item(id))
-}
-
-/// For an item that is gone, a position that only older items have.
+/// For an item that is gone, a position that only older items have. An id that no message has marks
+/// nothing, and is no error: a recipient must not learn which ids exist.
 fn position_of(commit: &mut Commit, recipient: &str, id: &Arc<str>) -> Result<Number> {
-    let message = commit.set.head_by_id(id)?.ok_or_else(|| no_item(id))?.number;
+    let Some(message) = commit.set.head_by_id(id)?.map(|head| head.number) else {
+        return Ok(Number(0));
+    };
     Ok(commit.item(recipient, message)?.map_or(message, |item| item.position))
-}
-
-struct MarkIds {
-    recipient: Name,
-    marking: Marking,
-    ids: Vec<Arc<str>>,
-}
-
-impl Command for MarkIds {
-    type Answer = Counts;
-
-    fn weight_bytes(&self) -> usize {
-        self.ids.len() * BYTES_FOR_EACH_CHANGE
-    }
-
-    fn announce(&self, commit: &mut Commit) {
-        self.ids.iter().for_each(|id| commit.set.want_id(id));
-        commit.set.want_record(Key::inbox(&self.recipient));
-    }
-
-    fn run(&self, commit: &mut Commit) -> Result<Counts> {
-        for item in find_items(commit, &self.recipient, &self.ids)? {
-            commit.mark_item(&self.recipient, &item, self.marking)?;
-        }
-        Ok(commit.counts(&self.recipient)?)
-    }
-}
-
-struct MarkAll {
-    recipient: Name,
-    marking: Marking,
-    until: Option<Arc<str>>,
-}
-
-impl Command for MarkAll {
-    type Answer = Job;
-
-    fn weight_bytes(&self) -> usize {
-        SLICE * BYTES_FOR_EACH_CHANGE
-    }
-
-    fn run(&self, commit: &mut Commit) -> Result<Job> {
-        let last = self
-            .until
-            .as_ref()
-            .map_or(Ok(Number::MAX), |id| position_of(commit, &self.recipient, id))?;
-        Ok(commit.start_job(Task::Mark {
-            recipient: self.recipient.clone(),
-            marking: self.marking,
-            last,
-        })?)
-    }
-}
-
-struct Delete {
-    recipient: Name,
-    id: Arc<str>,
-}
-
-impl Command for Delete {
-    type Answer = Counts;
-
-    fn announce(&self, commit: &mut Commit) {
-        commit.set.want_id(&self.id);
-        commit.set.want_record(Key::inbox(&self.recipient));
-    }
-
-    fn run(&self, commit: &mut Commit) -> Result<Counts> {
-        let item = find_item(commit, &self.recipient, &self.id)?;
-        commit.remove_item(&self.recipient, item.message)?;
-        Ok(commit.counts(&self.recipient)?)
-    }
 }

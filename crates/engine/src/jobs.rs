@@ -13,8 +13,6 @@ use tidings_core::record::Key;
 use tidings_core::time::Span;
 use tidings_store::Snapshot;
 
-use crate::command::{BYTES_FOR_EACH_CHANGE, Command};
-use crate::commit::Commit;
 use crate::{Engine, Error, Result, reading};
 
 /// A replay or cancel that takes longer is answered with its job still running.
@@ -34,7 +32,8 @@ impl Engine {
             None => Rest::From(Entry::MIN),
         };
         let sweep = Sweep { action, filter, dry_run: selection.dry_run == Some(true), rest };
-        let job = self.submit(Start(Task::Sweep(Box::new(sweep)))).await?;
+        let task = Task::Sweep(Box::new(sweep));
+        let job = self.change(SLICE, move |commit| Ok(commit.start_job(task.clone())?)).await?;
         self.follow(job, PATIENCE).await
     }
 
@@ -77,18 +76,4 @@ fn deliveries_of(
         }
     }
     Ok(matches.into_iter().map(|entry| entry.number).collect())
-}
-
-struct Start(Task);
-
-impl Command for Start {
-    type Answer = Job;
-
-    fn weight_bytes(&self) -> usize {
-        SLICE * BYTES_FOR_EACH_CHANGE
-    }
-
-    fn run(&self, commit: &mut Commit) -> Result<Job> {
-        Ok(commit.start_job(self.0.clone())?)
-    }
 }

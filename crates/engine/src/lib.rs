@@ -13,10 +13,14 @@ mod destinations;
 mod error;
 mod inbox;
 mod jobs;
+mod listeners;
 mod log;
 mod queue;
 mod reading;
+mod recipients;
 mod signals;
+mod stream;
+mod visit;
 mod waiting_room;
 
 use std::sync::{Arc, mpsc};
@@ -35,8 +39,10 @@ pub use destinations::Destination;
 pub use error::{Error, Result};
 pub use inbox::{InboxItem, InboxPage};
 pub use log::{LogEntry, LogPage, MessageLog};
+pub use stream::{InboxEvent, InboxStream};
 
 use crate::committer::{Committer, Request};
+use crate::listeners::Listeners;
 use crate::signals::Signals;
 
 /// Wake-ups are only hints. Whatever waits also looks for itself this often.
@@ -76,6 +82,8 @@ struct Shared {
     store: Arc<dyn Store>,
     options: Options,
     signals: Signals,
+    listeners: Arc<Listeners>,
+    stream_seats: Arc<Semaphore>,
     /// Bounds the memory of commands that wait for the committer. One permit is one byte.
     backlog: Arc<Semaphore>,
     /// Bounds the pulls that wait for a message.
@@ -90,6 +98,8 @@ impl Engine {
             store,
             options,
             signals: Signals::default(),
+            listeners: Arc::default(),
+            stream_seats: Arc::new(Semaphore::new(stream::STREAMS_MAX)),
             backlog: Arc::new(Semaphore::new(command::BACKLOG_BYTES_MAX)),
             seats: Arc::new(Semaphore::new(waiting_room::SEATS)),
             readers: Arc::new(Semaphore::new(READERS)),
@@ -119,10 +129,10 @@ impl Engine {
     /// Succeeds if the store answers and the committer runs. Timers that are due have fired by then,
     /// up to one slice of them.
     pub async fn check(&self) -> Result<()> {
-        self.submit(command::Nothing).await
+        self.change(1, |_| Ok(())).await
     }
 
-    fn now(&self) -> Time {
+    pub fn now(&self) -> Time {
         (self.shared.options.clock)()
     }
 

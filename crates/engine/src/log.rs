@@ -4,16 +4,16 @@ use std::sync::Arc;
 
 use tidings_core::claim::check_wait;
 use tidings_core::delivery::{Delivery, Event, Status};
+use tidings_core::feed::Reach;
 use tidings_core::index::Order;
 use tidings_core::job::SLICE;
-use tidings_core::limits::ADDRESSES_MAX;
 use tidings_core::log::{Filter, LogQuery, Paging};
 use tidings_core::number::Number;
+use tidings_core::record::{Kept, RecordScan};
 use tidings_core::stored::StoredMessage;
 use tidings_core::time::Span;
 use tidings_store::Snapshot;
 
-use crate::command::{BYTES_FOR_EACH_CHANGE, Command};
 use crate::commit::Commit;
 use crate::reading::{self, Union, all_referred, numbers, referred};
 use crate::{Engine, Error, Result};
@@ -26,6 +26,8 @@ const SLICES_FOR_EACH_SNAPSHOT: usize = 20;
 pub struct MessageLog {
     pub message: StoredMessage,
     pub deliveries: Vec<Delivery>,
+    /// `None` if it has no address that leads to inboxes.
+    pub reach: Option<Reach>,
 }
 
 #[derive(Debug, Clone)]
@@ -63,7 +65,8 @@ impl Engine {
 
     /// Cancels what is pending or dead, and takes the message back from inboxes.
     pub async fn recall(&self, id: &str) -> Result<MessageLog> {
-        self.submit(Recall(id.into())).await?;
+        let owned = Arc::from(id);
+        self.change(SLICE, move |commit| recall(commit, &owned)).await?;
         self.message(id, None).await
     }
 
@@ -90,7 +93,15 @@ fn read_message(snapshot: &mut dyn Snapshot, id: &str) -> Result<MessageLog> {
     let head = reading::head_by_id(snapshot, id)?.ok_or_else(|| Error::not_found("message", id))?;
     let message = referred(snapshot.messages(&[head.number])?.pop().flatten())?;
     let deliveries = all_referred(snapshot.deliveries(&head.deliveries().collect::<Vec<_>>())?)?;
-    Ok(MessageLog { message, deliveries })
+    let mut reach = None;
+    if deliveries.iter().any(|delivery| delivery.to.is_local()) {
+        let parts = snapshot.scan_records(&[RecordScan::reach(head.number)])?.concat();
+        reach = Some(Reach::total(
+            parts.iter().filter_map(|(_, record)| Reach::of(record)),
+            &deliveries,
+        ));
+    }
+    Ok(MessageLog { message, deliveries, reach })
 }
 
 struct Search {
@@ -133,27 +144,12 @@ impl Search {
     }
 }
 
-struct Recall(Arc<str>);
-
-impl Command for Recall {
-    type Answer = ();
-
-    fn weight_bytes(&self) -> usize {
-        ADDRESSES_MAX * BYTES_FOR_EACH_CHANGE / 4
+fn recall(commit: &mut Commit, id: &Arc<str>) -> Result<()> {
+    let head = commit.set.head_by_id(id)?.ok_or_else(|| Error::not_found("message", id))?;
+    let deliveries: Vec<Number> = head.deliveries().collect();
+    commit.want_for_local_delivery(&deliveries)?;
+    for number in deliveries {
+        commit.apply(number, Event::Recall)?;
     }
-
-    fn announce(&self, commit: &mut Commit) {
-        commit.set.want_id(&self.0);
-    }
-
-    fn run(&self, commit: &mut Commit) -> Result<()> {
-        let head =
-            commit.set.head_by_id(&self.0)?.ok_or_else(|| Error::not_found("message", &self.0))?;
-        let deliveries: Vec<Number> = head.deliveries().collect();
-        commit.want_for_local_delivery(&deliveries)?;
-        for number in deliveries {
-            commit.apply(number, Event::Recall)?;
-        }
-        Ok(())
-    }
+    Ok(())
 }

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use tidings_core::inbox::Item;
-use tidings_core::index::{Entry, List, Merged, Order, Scan, merge};
+use tidings_core::index::{Entry, List, Merged, Order, Scan, limit_for_each, merge};
 use tidings_core::log::Tallies;
 use tidings_core::number::Number;
 use tidings_core::record::{Kept, Key, Record, RecordScan, Space};
@@ -20,9 +20,8 @@ pub struct Union<'a> {
 }
 
 impl Union<'_> {
-    /// The more lists, the less is read of each, so that a thousand cost little more than one.
     fn each_limit(&self) -> usize {
-        (self.limit * 4 / self.lists.len().max(1)).max(16).min(self.limit)
+        limit_for_each(self.lists.len(), self.limit)
     }
 
     pub fn read(self, snapshot: &mut dyn Snapshot) -> Result<Merged> {

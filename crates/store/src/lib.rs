@@ -68,13 +68,18 @@ pub trait Transaction: Snapshot {
 pub struct Changes<'a> {
     /// Messages whose ids are not taken yet. Of two writers that add one id, one gets a conflict.
     pub new_messages: Vec<&'a StoredMessage>,
+    /// Replace stored messages, whose old content should not linger on the disk.
+    pub scrubbed_messages: Vec<&'a StoredMessage>,
     pub deliveries: Vec<DeliveryChange<'a>>,
     pub records: Vec<RecordChange<'a>>,
 }
 
 impl Changes<'_> {
     pub fn is_empty(&self) -> bool {
-        self.new_messages.is_empty() && self.deliveries.is_empty() && self.records.is_empty()
+        self.new_messages.is_empty()
+            && self.scrubbed_messages.is_empty()
+            && self.deliveries.is_empty()
+            && self.records.is_empty()
     }
 }
 

@@ -98,7 +98,12 @@ impl Store for SqliteStore {
     fn begin(&self) -> Result<Box<dyn Transaction + '_>> {
         let writer = self.writer.lock();
         execute(&writer.db, "BEGIN IMMEDIATE")?;
-        Ok(Box::new(Writing { number_at_start: writer.last_number, writer, ids: &self.ids }))
+        Ok(Box::new(Writing {
+            number_at_start: writer.last_number,
+            writer,
+            ids: &self.ids,
+            has_scrubbed: false,
+        }))
     }
 
     fn writer(&self) -> u16 {
@@ -184,6 +189,7 @@ struct Writing<'a> {
     writer: MutexGuard<'a, Writer>,
     ids: &'a IdIndex,
     number_at_start: Number,
+    has_scrubbed: bool,
 }
 
 impl Open for Writing<'_> {
@@ -208,10 +214,12 @@ impl Transaction for Writing<'_> {
         for message in &changes.new_messages {
             ids.add(self.ids, &message.head.id, message.head.number);
         }
-        MESSAGES.write(
-            db,
-            changes.new_messages.iter().map(|&message| (message.head.number, message)),
-        )?;
+        if !changes.scrubbed_messages.is_empty() {
+            self.has_scrubbed = true;
+            db.execute_batch("PRAGMA secure_delete = ON")?;
+        }
+        let messages = changes.new_messages.iter().chain(&changes.scrubbed_messages);
+        MESSAGES.write(db, messages.map(|&message| (message.head.number, message)))?;
         let deliveries = changes.deliveries.iter().map(|change| change.delivery);
         DELIVERIES.write(db, deliveries.map(|delivery| (delivery.number, delivery)))?;
         lists::write(db, &changes.deliveries)?;
@@ -238,6 +246,14 @@ impl Drop for Writing<'_> {
         // the next BEGIN reports it.
         if !self.writer.db.is_autocommit() {
             let _ = execute(&self.writer.db, "ROLLBACK");
+        }
+        if self.has_scrubbed {
+            // The write-ahead log still holds the old content. If a reader is in the way, later
+            // commits overwrite it.
+            let _ = self
+                .writer
+                .db
+                .execute_batch("PRAGMA secure_delete = FAST; PRAGMA wal_checkpoint(TRUNCATE)");
         }
     }
 }

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use tidings_core::inbox;
 use tidings_core::stored::StoredMessage;
-use utoipa::ToSchema;
+use tidings_core::{inbox, profile};
+use utoipa::{IntoParams, ToSchema};
 
-use crate::{Counts, Image, Sender, Time};
+use crate::{Counts, Image, Sender, Span, Time};
 
 /// It never shows the message's other addresses.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -67,4 +67,80 @@ pub struct InboxPage {
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
 pub struct WithCounts {
     pub counts: Counts,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Polled {
+    /// Oldest first.
+    pub items: Vec<Item>,
+    pub counts: Counts,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct StreamQuery {
+    /// How many items a snapshot holds, up to 1,000. Default: 20.
+    pub limit: Option<usize>,
+    /// The recipient's token, for a client that cannot set a header.
+    pub token: Option<String>,
+}
+
+/// The data of the stream's event `item`: one that is new or changed.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct ItemEvent {
+    pub item: Item,
+    pub counts: Counts,
+}
+
+/// The data of the stream's event `removed`.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct RemovedEvent {
+    pub id: String,
+    pub counts: Counts,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Profile {
+    pub name: Option<String>,
+    pub time_zone: Option<String>,
+    /// Broadcasts from before this time are not collected.
+    pub joined_at: Option<Time>,
+}
+
+impl From<profile::Profile> for Profile {
+    fn from(profile: profile::Profile) -> Self {
+        Self { name: profile.name, time_zone: profile.time_zone, joined_at: profile.joined_at }
+    }
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with expires_in, or an empty one")]
+pub struct TokenRequest {
+    /// Default: an hour.
+    pub expires_in: Option<Lifetime>,
+}
+
+/// A duration, or whole seconds as OAuth has it.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
+#[serde(untagged, expecting = "not a duration such as \"15m\", nor a number of seconds")]
+pub enum Lifetime {
+    Span(Span),
+    Seconds(u32),
+}
+
+impl From<Lifetime> for Span {
+    fn from(lifetime: Lifetime) -> Self {
+        match lifetime {
+            Lifetime::Span(span) => span,
+            Lifetime::Seconds(seconds) => Self::seconds(seconds.into()),
+        }
+    }
+}
+
+/// Opens one inbox to its owner.
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
+pub struct InboxToken {
+    pub token: String,
+    pub expires_at: Time,
 }

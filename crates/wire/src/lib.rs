@@ -12,7 +12,10 @@ mod queue;
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
-pub use inbox::{InboxPage, Item, WithCounts};
+pub use inbox::{
+    InboxPage, InboxToken, Item, ItemEvent, Lifetime, Polled, Profile, RemovedEvent, StreamQuery,
+    TokenRequest, WithCounts,
+};
 pub use json::{JsonError, from_json};
 pub use log::{
     Cancelled, Delivery, Destination, Health, Job, JobStatus, MessageStatus, Replayed, Started,
@@ -25,6 +28,7 @@ pub use tidings_core::delivery::{Attempt, Outcome, Status};
 pub use tidings_core::inbox::{Counts, ItemQuery, Mark};
 pub use tidings_core::log::{LogQuery, Selection};
 pub use tidings_core::message::{Binary, Image, Message, Sender};
+pub use tidings_core::profile::ProfilePatch;
 pub use tidings_core::submission::Accepted;
 pub use tidings_core::time::{Span, Time, Timestamp};
 pub use tidings_core::token::Token;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::value::RawValue;
 use tidings_core::delivery::{self, State};
+use tidings_core::feed::Reach;
 use tidings_core::job;
 use tidings_core::stored::{Damaged, StoredMessage};
 use tidings_core::tally::Tally;
@@ -26,6 +27,8 @@ pub struct Delivery {
     pub history: Vec<Attempt>,
     /// It was delivered, and then taken back.
     pub recalled: bool,
+    /// Its recipient was erased.
+    pub erased: bool,
     pub created_at: Time,
     pub updated_at: Time,
 }
@@ -39,6 +42,7 @@ impl Delivery {
             next_attempt_at: delivery.next_attempt_at(),
             last_error: delivery.last_error().map(str::to_owned),
             recalled: delivery.state == State::Recalled,
+            erased: matches!(delivery.state, State::Erased(_)),
             created_at: delivery.created_at,
             updated_at: delivery.updated_at,
             to: delivery.to,
@@ -55,11 +59,21 @@ pub struct MessageStatus {
     /// The stored content does not match its checksum, and is left out.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub damaged: bool,
+    /// How many inboxes got it. Only for a message that goes to inboxes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub collected: Option<i64>,
+    /// How many of those marked it read.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub read: Option<i64>,
     pub deliveries: Vec<Delivery>,
 }
 
 impl MessageStatus {
-    pub fn new(stored: &StoredMessage, deliveries: Vec<delivery::Delivery>) -> Self {
+    pub fn new(
+        stored: &StoredMessage,
+        deliveries: Vec<delivery::Delivery>,
+        reach: Option<Reach>,
+    ) -> Self {
         let received = Received::try_from(stored);
         let damaged = received.is_err();
         let message = received.unwrap_or_else(|Damaged| Received {
@@ -70,7 +84,8 @@ impl MessageStatus {
         });
         let deliveries =
             deliveries.into_iter().map(|one| Delivery::new(&message.id, one)).collect();
-        Self { message, damaged, deliveries }
+        let (collected, read) = reach.map(|reach| (reach.collected, reach.read)).unzip();
+        Self { message, damaged, collected, read, deliveries }
     }
 }
 
@@ -81,14 +96,16 @@ impl<'de> Deserialize<'de> for MessageStatus {
         struct Rest {
             #[serde(default)]
             damaged: bool,
+            collected: Option<i64>,
+            read: Option<i64>,
             deliveries: Vec<Delivery>,
         }
 
         let json = Box::<RawValue>::deserialize(deserializer)?;
         let message = serde_json::from_str(json.get()).map_err(de::Error::custom)?;
-        let Rest { damaged, deliveries } =
+        let Rest { damaged, collected, read, deliveries } =
             serde_json::from_str(json.get()).map_err(de::Error::custom)?;
-        Ok(Self { message, damaged, deliveries })
+        Ok(Self { message, damaged, collected, read, deliveries })
     }
 }
 

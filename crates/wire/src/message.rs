@@ -51,6 +51,7 @@ pub struct Received {
     pub delay: Option<Span>,
     pub send_at: Option<Time>,
     pub ttl: Option<Span>,
+    pub remove_after: Option<Span>,
 }
 
 impl Received {

@@ -1,11 +1,11 @@
 use axum::Json;
 use tidings_engine::InboxItem;
-use tidings_wire::{Counts, InboxPage, Item, ItemQuery, Mark, WithCounts};
+use tidings_wire::{Counts, InboxPage, Item, ItemQuery, Mark, Polled, WithCounts};
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::App;
-use crate::extract::{Body, NoQuery, Path, Query};
+use crate::extract::{Body, NoQuery, Nothing, Path, Query};
 use crate::problem::Result;
 
 pub fn routes() -> Routes {
@@ -13,10 +13,16 @@ pub fn routes() -> Routes {
         .routes(routes!(list_items))
         .routes(routes!(get_item, delete_item))
         .routes(routes!(get_counts))
+        .routes(routes!(poll))
         .routes(routes!(mark))
 }
 
-fn shown(app: &App, found: &InboxItem) -> Item {
+pub fn shown_page(app: &App, page: &tidings_engine::InboxPage) -> InboxPage {
+    let items = page.items.iter().map(|found| shown(app, found)).collect();
+    InboxPage { items, next: page.next.map(|next| next.to_string()), counts: page.counts }
+}
+
+pub fn shown(app: &App, found: &InboxItem) -> Item {
     Item::new(&found.item, &found.message, &app.settings.system_sender)
 }
 
@@ -30,9 +36,7 @@ async fn list_items(
     Path(recipient): Path<String>,
     Query(query): Query<ItemQuery>,
 ) -> Result<Json<InboxPage>> {
-    let page = app.engine.items(&recipient, query).await?;
-    let items = page.items.iter().map(|found| shown(&app, found)).collect();
-    Ok(Json(InboxPage { items, next: page.next.map(|next| next.to_string()), counts: page.counts }))
+    Ok(Json(shown_page(&app, &app.engine.items(&recipient, query).await?)))
 }
 
 /// One item
@@ -62,6 +66,16 @@ async fn delete_item(
     params(("recipient" = String, Path)), responses((status = 200, body = Counts)))]
 async fn get_counts(app: App, _: NoQuery, Path(recipient): Path<String>) -> Result<Json<Counts>> {
     Ok(Json(app.engine.counts(&recipient).await?))
+}
+
+/// Take what is new
+///
+/// Up to 100 unseen items, oldest first, now marked seen. No two polls get the same item.
+#[utoipa::path(post, path = "/v1/inboxes/{recipient}/poll", tag = "Inbox",
+    params(("recipient" = String, Path)), responses((status = 200, body = Polled)))]
+async fn poll(app: App, Path(recipient): Path<String>, _: Body<Nothing>) -> Result<Json<Polled>> {
+    let (items, counts) = app.engine.poll(&recipient).await?;
+    Ok(Json(Polled { items: items.iter().map(|found| shown(&app, found)).collect(), counts }))
 }
 
 /// Mark items read, seen or archived, or undo that

@@ -91,7 +91,7 @@ async fn get_message(
     Query(query): Query<Wait>,
 ) -> Result<Json<MessageStatus>> {
     let log = app.engine.message(&id, query.wait).await?;
-    Ok(Json(MessageStatus::new(&log.message, log.deliveries)))
+    Ok(Json(MessageStatus::new(&log.message, log.deliveries, log.reach)))
 }
 
 /// Recall a message
@@ -101,5 +101,5 @@ async fn get_message(
     responses((status = 200, body = MessageStatus)))]
 async fn recall(app: App, _: NoQuery, Path(id): Path<String>) -> Result<Json<MessageStatus>> {
     let log = app.engine.recall(&id).await?;
-    Ok(Json(MessageStatus::new(&log.message, log.deliveries)))
+    Ok(Json(MessageStatus::new(&log.message, log.deliveries, log.reach)))
 }

@@ -2,8 +2,9 @@
 
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::{Attempt, Delivery, Hold, Lease, Outcome, State};
+use super::{Attempt, Delivery, Hold, Lease, Outcome, State, Status};
 use crate::limits::{ERROR_BYTES_MAX, HISTORY_MAX};
+use crate::number::Number;
 use crate::policy::{OnDead, Policy};
 use crate::text::shorten;
 use crate::time::{Span, Time};
@@ -25,12 +26,16 @@ pub enum Event<'a> {
     Release {
         lapsed: bool,
     },
-    /// Tidings itself put it where it goes.
-    Complete,
+    /// Tidings itself put it into an inbox or, at a position, into the feed.
+    Complete {
+        post: Option<Number>,
+    },
     Replay,
     Cancel,
     /// Like [`Event::Cancel`], and also takes back what Tidings itself delivered.
     Recall,
+    /// Its recipient is erased.
+    Erase,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,16 +70,23 @@ impl Delivery {
                 self.attempts -= 1;
                 self.wait(None, now)
             }
-            (Event::Complete, State::Waiting { hold: None, .. }) => {
+            (Event::Complete { post }, State::Waiting { hold: None, .. }) => {
                 self.attempts += 1;
                 self.log(Outcome::Delivered, None, now);
-                State::Delivered
+                post.map_or(State::Delivered, State::Posted)
             }
+            (Event::Erase, State::Erased(_)) => return false,
+            (Event::Erase, state) => State::Erased(match state.status() {
+                Status::Pending | Status::Dead => Status::Cancelled,
+                ended => ended,
+            }),
             (Event::Replay, State::Dead { .. }) => {
                 (self.attempts, self.lapses, self.due_at) = (0, 0, now);
                 self.wait(None, now)
             }
-            (Event::Recall, State::Delivered) if self.to.is_local() => State::Recalled,
+            (Event::Recall, State::Delivered | State::Posted(_)) if self.to.is_local() => {
+                State::Recalled
+            }
             (
                 Event::Cancel | Event::Recall,
                 State::Scheduled | State::Waiting { .. } | State::Leased(_) | State::Dead { .. },
@@ -165,7 +177,6 @@ impl Delivery {
 mod tests {
     use super::*;
     use crate::message::Message;
-    use crate::number::Number;
     use crate::submission::Submission;
     use crate::time::Timestamp;
 

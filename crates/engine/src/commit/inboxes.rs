@@ -1,101 +1,107 @@
 //! Changes to inboxes. Each goes through [`Commit::replace_item`], which keeps the counts right.
 
-use tidings_core::address::{Address, Route};
-use tidings_core::delivery::Event;
-use tidings_core::inbox::{Counts, Inbox, Item, Marking};
+use tidings_core::Name;
+use tidings_core::feed::Reach;
+use tidings_core::inbox::{Inbox, Item, Marking, Tombstone};
 use tidings_core::number::Number;
 use tidings_core::record::Key;
-use tidings_core::tally::Pause;
 use tidings_store::Result;
 
 use super::Commit;
-use crate::reading::referred;
+
+/// One item added, changed or removed, for the inbox's open streams.
+#[derive(Debug, Clone)]
+pub struct InboxChange {
+    pub recipient: Name,
+    /// As it is after the change.
+    pub inbox: Inbox,
+    pub message: Number,
+    pub item: Option<Item>,
+}
 
 impl Commit<'_> {
-    /// Announces the records that a delivery to this address reads.
-    pub fn want_address(&mut self, to: &Address) {
-        if let Route::Inbox { recipient } = to.route() {
-            self.set.want_record(Key::pause(to.destination()));
-            self.set.want_record(Key::inbox(recipient));
-        }
+    pub fn inbox(&mut self, recipient: &str) -> Result<Inbox> {
+        self.set.record_or_default(&Key::inbox(recipient))
     }
 
-    pub fn want_for_local_delivery(&mut self, numbers: &[Number]) -> Result<()> {
-        let local = self.set.deliveries(numbers)?.into_iter().filter(|one| one.to.is_local());
-        for (to, message) in local.map(|one| (one.to.clone(), one.message)).collect::<Vec<_>>() {
-            self.want_address(&to);
-            self.set.want_head(message);
-            if let Route::Inbox { recipient } = to.route() {
-                self.set.want_record(Key::item(recipient, message));
-            }
-        }
-        Ok(())
-    }
-
-    /// Completes a ready delivery that needs no worker, unless its destination is paused.
-    pub(super) fn deliver_locally(&mut self, number: Number) -> Result<()> {
-        let delivery = referred(self.set.delivery(number)?)?.clone();
-        let destination = delivery.to.destination();
-        if self.is_paused(destination)? {
-            // Written again, so that a resume by another writer cannot miss this delivery.
-            return self.set.put_record(Key::pause(destination), Pause);
-        }
-        if !self.apply(number, Event::Complete)? {
-            return Ok(());
-        }
-        let position = self.numbers(1);
-        let item = Item::new(self.set.head(delivery.message)?, &delivery, position, self.now);
-        match delivery.to.route() {
-            Route::Inbox { recipient } => self.replace_item(recipient, None, Some(item)),
-            _ => Ok(()),
-        }
-    }
-
-    pub(super) fn take_back(&mut self, to: &Address, message: Number) -> Result<()> {
-        match to.route() {
-            Route::Inbox { recipient } => self.remove_item(recipient, message).map(|_| ()),
-            _ => Ok(()),
-        }
+    pub fn edit_inbox(&mut self, recipient: &str) -> Result<&mut Inbox> {
+        self.set.edit_record(&Key::inbox(recipient))
     }
 
     pub fn item(&mut self, recipient: &str, message: Number) -> Result<Option<Item>> {
         Ok(self.set.record(&Key::item(recipient, message))?.cloned())
     }
 
-    pub fn counts(&mut self, recipient: &str) -> Result<Counts> {
-        Ok(self.set.record(&Key::inbox(recipient))?.map(Inbox::counts).unwrap_or_default())
-    }
-
-    /// Returns whether the item was there.
-    pub fn remove_item(&mut self, recipient: &str, message: Number) -> Result<bool> {
-        let Some(item) = self.item(recipient, message)? else { return Ok(false) };
-        self.replace_item(recipient, Some(&item), None).map(|()| true)
-    }
-
-    pub fn mark_item(&mut self, recipient: &str, item: &Item, marking: Marking) -> Result<()> {
-        let shelf = marking.apply(item.shelf);
-        if shelf == item.shelf {
-            return Ok(());
+    /// Returns false if another address of the message has reached this recipient already.
+    pub(super) fn add_item(&mut self, recipient: &str, item: Item) -> Result<bool> {
+        if item.may_come_twice
+            && self.set.any_record(&Key::item(recipient, item.message))?.is_some()
+        {
+            return Ok(false);
         }
-        self.replace_item(recipient, Some(item), Some(Item { shelf, ..item.clone() }))
+        self.replace_item(recipient, item.message, None, Some(item)).map(|()| true)
+    }
+
+    pub fn remove_item(&mut self, recipient: &str, item: &Item) -> Result<()> {
+        self.replace_item(recipient, item.message, Some(item), None)?;
+        if item.may_come_twice {
+            self.set.put_record(Key::item(recipient, item.message), Tombstone)?;
+        }
+        Ok(())
+    }
+
+    pub(super) fn remove_item_of(&mut self, recipient: &str, message: Number) -> Result<()> {
+        self.item(recipient, message)?.map_or(Ok(()), |item| self.remove_item(recipient, &item))
+    }
+
+    /// Returns the items as they are now.
+    pub fn mark_items(
+        &mut self,
+        recipient: &str,
+        mut items: Vec<Item>,
+        marking: Marking,
+    ) -> Result<Vec<Item>> {
+        if marking.read.is_some() || marking.seen == Some(false) {
+            items.iter().for_each(|item| self.set.want_record(self.set.reach_key(item.message)));
+        }
+        for item in items.iter_mut().filter(|item| marking.apply(item.shelf) != item.shelf) {
+            let before = item.clone();
+            item.shelf = marking.apply(item.shelf);
+            let newly_read = i64::from(item.shelf.is_read()) - i64::from(before.shelf.is_read());
+            if newly_read != 0 {
+                self.reach(item.message)?.read += newly_read;
+            }
+            self.replace_item(recipient, item.message, Some(&before), Some(item.clone()))?;
+        }
+        Ok(items)
+    }
+
+    pub(super) fn reach(&mut self, message: Number) -> Result<&mut Reach> {
+        self.set.edit_record(&self.set.reach_key(message))
     }
 
     fn replace_item(
         &mut self,
         recipient: &str,
+        message: Number,
         before: Option<&Item>,
         after: Option<Item>,
     ) -> Result<()> {
-        self.set.edit_record::<Inbox>(&Key::inbox(recipient))?.observe(before, after.as_ref());
-        if let Some(item) = before {
-            self.set.delete_record(Key::shelved(recipient, item.shelf, item.position))?;
-            self.set.delete_record(Key::item(recipient, item.message))?;
+        let inbox = self.edit_inbox(recipient)?;
+        inbox.observe(before, after.as_ref());
+        let inbox = inbox.clone();
+        for key in before.iter().flat_map(|item| item.keys(recipient)) {
+            self.set.delete_record(key)?;
         }
-        if let Some(item) = after {
-            self.set
-                .put_record(Key::shelved(recipient, item.shelf, item.position), item.clone())?;
-            self.set.put_record(Key::item(recipient, item.message), item)?;
+        if let Some(item) = &after {
+            item.keys(recipient).try_for_each(|key| self.set.put_record(key, item.clone()))?;
         }
+        self.effects.inbox_changes.push(InboxChange {
+            recipient: recipient.into(),
+            inbox,
+            message,
+            item: after,
+        });
         Ok(())
     }
 }

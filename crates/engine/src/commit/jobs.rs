@@ -1,7 +1,7 @@
 //! Does one slice of a job.
 
 use tidings_core::delivery::Event;
-use tidings_core::inbox::{Inbox, Marking};
+use tidings_core::inbox::Marking;
 use tidings_core::index::{Entry, List, Order, Scan};
 use tidings_core::job::{Action, Job, Rest, SLICE, Sweep, Task};
 use tidings_core::number::Number;
@@ -12,9 +12,9 @@ use super::Commit;
 use crate::reading::{Union, numbers, shelved_items};
 
 /// What a slice did.
-struct Progress {
-    count: usize,
-    has_more: bool,
+pub(super) struct Progress {
+    pub count: usize,
+    pub has_more: bool,
 }
 
 impl Commit<'_> {
@@ -38,10 +38,8 @@ impl Commit<'_> {
     fn do_slice(&mut self, job: &mut Job) -> Result<()> {
         let progress = match &mut job.task {
             Task::Sweep(sweep) => self.sweep(sweep, job.id)?,
-            Task::Mark { recipient, marking, last } => {
-                *last = job.id.min(*last);
-                self.mark(recipient, *marking, last)?
-            }
+            Task::Mark { recipient, marking, last } => self.mark(recipient, *marking, last)?,
+            Task::Erase(erasure) => self.erase(erasure, job.id)?,
             Task::Drain { destination } => self.drain(destination)?,
         };
         job.count += progress.count as u64;
@@ -87,7 +85,7 @@ impl Commit<'_> {
     }
 
     fn mark(&mut self, recipient: &str, marking: Marking, last: &mut Number) -> Result<Progress> {
-        let inbox = self.set.record::<Inbox>(&Key::inbox(recipient))?.cloned().unwrap_or_default();
+        let inbox = self.inbox(recipient)?;
         let scans = inbox.scans(
             recipient,
             |shelf| marking.apply(shelf) != shelf,
@@ -96,7 +94,7 @@ impl Commit<'_> {
             SLICE,
         );
         let items = shelved_items(self.set.flushed()?, &scans)?;
-        items.iter().try_for_each(|item| self.mark_item(recipient, item, marking))?;
+        let items = self.mark_items(recipient, items, marking)?;
         *last = items.last().map_or(*last, |item| item.position.previous());
         Ok(Progress { count: items.len(), has_more: items.len() == SLICE })
     }

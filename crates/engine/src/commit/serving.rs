@@ -242,7 +242,7 @@ impl Commit<'_> {
         let leased: Vec<Number> = leases.iter().map(|(_, token)| token.delivery).collect();
         let wanted: Vec<Number> =
             self.set.deliveries(&leased)?.iter().map(|one| one.message).collect();
-        for (&(pull, token), message) in leases.iter().zip(self.set.messages(&wanted)?) {
+        for (&(pull, token), message) in leases.iter().zip(self.set.flushed()?.messages(&wanted)?) {
             let Some(message) = message.filter(|message| message.body().is_ok()) else {
                 tracing::error!(delivery = %token.delivery, "{Damaged}");
                 let verdict = Verdict::Reject(&Damaged.to_string());

@@ -49,7 +49,7 @@ impl Commit<'_> {
         for key in keys {
             match self.set.any_record(&key)? {
                 Some(Record::Job(job)) if !job.is_done => running.push(job.clone()),
-                Some(Record::Job(_)) => self.set.delete_record(key)?,
+                Some(Record::Job(_) | Record::Post(_)) => self.set.delete_record(key)?,
                 Some(Record::Lane(_)) => self.sweep_lane(key)?,
                 _ => {}
             }

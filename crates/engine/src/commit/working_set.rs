@@ -21,6 +21,7 @@ pub struct WorkingSet<'a> {
     deliveries: Cache<Number, Tracked<Delivery, Standing>>,
     records: Cache<Key, Tracked<Record, Time>>,
     new_messages: Vec<StoredMessage>,
+    scrubbed_messages: Vec<StoredMessage>,
     /// Indexes into the caches, of what has changed since the last flush.
     changed_deliveries: Vec<usize>,
     changed_records: Vec<usize>,
@@ -69,6 +70,7 @@ impl<'a> WorkingSet<'a> {
             deliveries: Cache::default(),
             records: Cache::default(),
             new_messages: Vec::new(),
+            scrubbed_messages: Vec::new(),
             changed_deliveries: Vec::new(),
             changed_records: Vec::new(),
         })
@@ -80,6 +82,10 @@ impl<'a> WorkingSet<'a> {
 
     pub fn tally_key(&self, destination: &str) -> Key {
         Key::tally(destination, self.writer)
+    }
+
+    pub fn reach_key(&self, message: Number) -> Key {
+        Key::reach(message, self.writer)
     }
 
     pub fn want_id(&mut self, id: &Arc<str>) {
@@ -122,6 +128,12 @@ impl<'a> WorkingSet<'a> {
         self.ids.known.insert(head.id.clone(), Some(head.number));
         self.heads.known.insert(head.number, Some(head.clone()));
         self.new_messages.push(message);
+    }
+
+    /// Replaces a message that was written by an earlier flush.
+    pub fn scrub_message(&mut self, message: StoredMessage) {
+        self.heads.known.insert(message.head.number, Some(message.head.clone()));
+        self.scrubbed_messages.push(message);
     }
 
     fn find_delivery(&mut self, number: Number) -> Result<usize> {
@@ -197,6 +209,10 @@ impl<'a> WorkingSet<'a> {
         Ok(self.any_record(key)?.and_then(T::of))
     }
 
+    pub fn record_or_default<T: Kept + Default>(&mut self, key: &Key) -> Result<T> {
+        Ok(self.record(key)?.cloned().unwrap_or_default())
+    }
+
     /// Starts from the default if there is no such record yet.
     pub fn edit_record<T: Kept + Default>(&mut self, key: &Key) -> Result<&mut T> {
         let index = self.find_record(key)?;
@@ -212,6 +228,12 @@ impl<'a> WorkingSet<'a> {
         let (index, delivery) = (self.find_record(key)?, self.find_delivery(number)?);
         let record = edit(&mut self.records.known[index], index, &mut self.changed_records)?;
         Ok((record, referred(self.deliveries.known[delivery].value.as_ref())?))
+    }
+
+    /// For a key that cannot be in the store yet, and so needs no read.
+    pub fn add_record(&mut self, key: Key, record: impl Into<Record>) {
+        let tracked = Tracked { value: Some(record.into()), indexed: None, is_changed: true };
+        self.changed_records.push(self.records.known.insert_full(key, tracked).0);
     }
 
     pub fn put_record(&mut self, key: Key, record: impl Into<Record>) -> Result<()> {
@@ -246,6 +268,7 @@ impl<'a> WorkingSet<'a> {
             self.changed_records.iter().filter_map(|&index| self.records.known.get_index(index));
         let changes = Changes {
             new_messages: self.new_messages.iter().collect(),
+            scrubbed_messages: self.scrubbed_messages.iter().collect(),
             deliveries: deliveries
                 .filter_map(|one| {
                     Some(DeliveryChange { delivery: one.value.as_ref()?, before: one.indexed })
@@ -263,6 +286,7 @@ impl<'a> WorkingSet<'a> {
             self.transaction.write(&changes)?;
         }
         self.new_messages.clear();
+        self.scrubbed_messages.clear();
         for index in self.changed_deliveries.drain(..) {
             self.deliveries.known[index].mark_stored(standing);
         }
@@ -275,14 +299,6 @@ impl<'a> WorkingSet<'a> {
     /// As last written, so a record may have changed since.
     pub fn alarms(&mut self, until: Time, limit: usize) -> Result<Vec<Key>> {
         self.transaction.alarms(until, limit)
-    }
-
-    /// Whole messages. They can be large, so the working set does not hold on to them.
-    pub fn messages(&mut self, numbers: &[Number]) -> Result<Vec<Option<StoredMessage>>> {
-        if !self.new_messages.is_empty() {
-            self.flushed()?;
-        }
-        self.transaction.messages(numbers)
     }
 
     pub fn commit(mut self) -> Result<()> {

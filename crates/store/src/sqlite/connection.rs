@@ -23,6 +23,8 @@ pub fn open_writer(file: &Path) -> Result<Connection> {
          PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
          PRAGMA fullfsync = ON;
+         PRAGMA secure_delete = FAST;
+         PRAGMA busy_timeout = 200;
          PRAGMA cache_size = -16384;
          PRAGMA wal_autocheckpoint = 2048;
          PRAGMA journal_size_limit = 67108864;",

@@ -49,6 +49,7 @@ pub fn add(
     let deliveries =
         samples.iter().map(|one| DeliveryChange { delivery: &one.delivery, before: None });
     let changes = Changes {
+        scrubbed_messages: Vec::new(),
         new_messages: samples.iter().map(|one| &one.message).collect(),
         deliveries: deliveries.collect(),
         records: Vec::new(),

@@ -80,6 +80,9 @@ struct Fields {
     /// Expire it if it is not delivered this long after it was due
     #[arg(long, value_name = "DURATION")]
     ttl: Option<Span>,
+    /// An inbox item removes itself this long after it was due
+    #[arg(long, value_name = "DURATION")]
+    remove_after: Option<Span>,
 }
 
 fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
@@ -122,6 +125,7 @@ impl From<Fields> for Message {
             delay: fields.delay,
             send_at: fields.send_at,
             ttl: fields.ttl,
+            remove_after: fields.remove_after,
         }
     }
 }

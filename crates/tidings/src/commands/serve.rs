@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
-use tidings_api::Settings;
+use tidings_api::{Settings, Tokens};
 use tidings_core::policy::Policies;
 use tidings_engine::{Engine, Options};
 use tidings_store::SqliteStore;
@@ -35,6 +35,7 @@ enum LogFormat {
 impl Serve {
     pub fn run(self, config: Config) -> Result<()> {
         self.start_logging();
+        raise_open_file_limit();
         tokio::runtime::Runtime::new()?.block_on(serve(config))
     }
 
@@ -59,12 +60,12 @@ async fn serve(config: Config) -> Result<()> {
     let listener = TcpListener::bind(&config.listen).await.with_context(|| {
         format!("cannot listen on {}; choose another address with --listen", config.listen)
     })?;
-    let settings = Settings {
-        admin_key: admin_key::find_or_make(folder)?,
-        system_sender: config.system_sender(),
-    };
+    let admin_key = admin_key::find_or_make(folder)?;
     let options = Options { policies: Policies::new(config.queues.clone()), ..Options::default() };
     let engine = Engine::start(Arc::new(store), options)?;
+
+    let tokens = Tokens::new(&token_secret(&engine).await?)?;
+    let settings = Settings { admin_key, tokens, system_sender: config.system_sender() };
 
     let address = listener.local_addr()?;
     tracing::info!(%address, store = %folder.display(), version = env!("CARGO_PKG_VERSION"), "listening");
@@ -76,6 +77,34 @@ async fn serve(config: Config) -> Result<()> {
     engine.stop().await;
     tracing::info!("stopped");
     Ok(())
+}
+
+/// `TIDINGS_TOKEN_SECRET`, or else a random one that the store keeps.
+async fn token_secret(engine: &Engine) -> Result<Vec<u8>> {
+    let mut random = [0; 32];
+    if let Some(secret) =
+        std::env::var_os("TIDINGS_TOKEN_SECRET").filter(|secret| !secret.is_empty())
+    {
+        if secret.len() < random.len() {
+            tracing::warn!(
+                "TIDINGS_TOKEN_SECRET is shorter than 32 bytes, so anyone with a token can try to guess it"
+            );
+        }
+        return Ok(secret.into_encoded_bytes());
+    }
+    getrandom::fill(&mut random)?;
+    Ok(engine.secret("tokens", random.to_vec()).await?)
+}
+
+/// Each open stream is a socket, and many systems start a program with room for only 1,024.
+fn raise_open_file_limit() {
+    #[cfg(unix)]
+    {
+        use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+        let limit = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit });
+    }
 }
 
 fn greet(url: &str, store: &Path, is_empty: bool) -> Result<()> {

@@ -67,7 +67,7 @@ async fn each_flag_of_send_sets_its_field() {
     let server = Server::start();
     let send = r#"send --to inbox:a --to queue:q --id m --title -20% --text hi --url /x --category c
         --data '{"n": 1}' --type t --event e --service s --order-key k --timestamp 3 --delay 1h
-        --ttl 2h --binary AAE= --sender '{"name": "Ops"}' --image '{"url": "/i"}'"#;
+        --ttl 2h --remove-after 3h --binary AAE= --sender '{"name": "Ops"}' --image '{"url": "/i"}'"#;
     assert_eq!(answer(&server, send), json!({"id": "m", "duplicate": false}));
     assert!(text(&server, send).contains("duplicate"));
 
@@ -78,7 +78,8 @@ async fn each_flag_of_send_sets_its_field() {
         "to": ["inbox:a", "queue:q"], "id": "m", "title": "-20%", "text": "hi", "url": "/x",
         "category": "c", "data": {"n": 1}, "type": "t", "event": "e", "service": "s",
         "order_key": "k", "timestamp": 3, "delay": "1h", "ttl": "2h", "binary": "AAE=",
-        "sender": {"name": "Ops"}, "image": {"url": "/i"},
+        "sender": {"name": "Ops"}, "image": {"url": "/i"}, "remove_after": "3h",
+        "collected": 0, "read": 0,
     });
     assert_eq!(status, sent);
     assert_eq!(each(&answer(&server, "recall m")["deliveries"], "status"), ["cancelled"; 2]);

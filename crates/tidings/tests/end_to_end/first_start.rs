@@ -180,9 +180,9 @@ fn each_line_of_the_log_is_json() {
 }
 
 #[tokio::test]
-async fn only_the_health_checks_and_the_openapi_file_need_no_key() {
+async fn only_the_health_checks_the_widget_and_the_openapi_file_need_no_key() {
     let server = Server::start();
-    let open = ["/healthz", "/readyz"];
+    let open = ["/healthz", "/readyz", "/widget.js"];
     for path in open {
         let response = server.request_without_key(Method::GET, path).send().await.unwrap();
         assert_eq!(response.status(), 200, "{path}");

@@ -1,0 +1,85 @@
+//! What Tidings knows about a recipient, besides their items.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+use serde_with::rust::double_option;
+use utoipa::ToSchema;
+
+use crate::Name;
+use crate::address::Address;
+use crate::invalid::{Invalid, check_name};
+use crate::limits::TOPICS_MAX;
+use crate::text::excerpt;
+use crate::time::Time;
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Profile {
+    pub name: Option<String>,
+    pub time_zone: Option<String>,
+    pub joined_at: Option<Time>,
+    pub topics: BTreeSet<Name>,
+}
+
+/// A field that is left out stays as it is, and `null` clears one.
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields, expecting = "a profile, as a JSON object")]
+pub struct ProfilePatch {
+    #[serde(with = "double_option")]
+    #[schema(value_type = Option<String>)]
+    pub name: Option<Option<String>>,
+    /// Such as `Asia/Shanghai`.
+    #[serde(with = "double_option")]
+    #[schema(value_type = Option<String>)]
+    pub time_zone: Option<Option<String>>,
+    /// Broadcasts from before this time are not collected.
+    #[serde(with = "double_option")]
+    #[schema(value_type = Option<Time>)]
+    pub joined_at: Option<Option<Time>>,
+}
+
+impl ProfilePatch {
+    pub fn check(&self) -> Result<(), Invalid> {
+        self.name.iter().flatten().try_for_each(|name| check_name("name", name))?;
+        match self.time_zone.iter().flatten().find(|zone| jiff::tz::TimeZone::get(zone).is_err()) {
+            Some(zone) => Err(Invalid::new(
+                "time_zone",
+                format!("{:?} is not known; write one like \"Asia/Shanghai\"", excerpt(zone)),
+            )),
+            None => Ok(()),
+        }
+    }
+}
+
+impl Profile {
+    pub fn patch(&mut self, patch: ProfilePatch) {
+        self.name = patch.name.unwrap_or(self.name.take());
+        self.time_zone = patch.time_zone.unwrap_or(self.time_zone.take());
+        self.joined_at = patch.joined_at.unwrap_or(self.joined_at);
+    }
+
+    pub fn set_subscribed(&mut self, topic: &str, is_subscribed: bool) -> Result<(), Invalid> {
+        if !is_subscribed {
+            self.topics.remove(topic);
+        } else if self.topics.len() < TOPICS_MAX {
+            self.topics.insert(topic.into());
+        } else if !self.topics.contains(topic) {
+            let problem = format!(
+                "this recipient has {TOPICS_MAX} subscriptions, which is the limit; leave a topic first"
+            );
+            return Err(Invalid::new("topic", problem));
+        }
+        Ok(())
+    }
+
+    /// The broadcast and topic addresses that reach this recipient.
+    pub fn audiences(&self, recipient: &str) -> Vec<Name> {
+        let groups = recipient.match_indices(':').map(|(colon, _)| Some(&recipient[..colon]));
+        let broadcasts = [None].into_iter().chain(groups).map(Address::broadcast);
+        broadcasts
+            .chain(self.topics.iter().map(|topic| Address::topic(topic)))
+            .map(Name::from)
+            .collect()
+    }
+}

@@ -1,0 +1,94 @@
+//! Erases a recipient, in slices.
+
+use tidings_core::address::Address;
+use tidings_core::delivery::{Event, State};
+use tidings_core::feed::Feed;
+use tidings_core::index::{Entry, List, Order, Scan};
+use tidings_core::job::{Erasure, Job, SLICE, Task};
+use tidings_core::number::Number;
+use tidings_core::record::Key;
+use tidings_core::stored::StoredMessage;
+use tidings_store::Result;
+
+use super::Commit;
+use super::jobs::Progress;
+use crate::reading::{numbers, referred, shelved_items};
+
+impl Commit<'_> {
+    pub fn start_erasure(&mut self, recipient: &str) -> Result<Job> {
+        self.set.delete_record(Key::profile(recipient))?;
+        self.note_resubscribed(recipient);
+        // The watermark stays, or the next visit would collect the same broadcasts again.
+        let feed: Feed = self.set.record_or_default(&Key::feed())?;
+        let inbox = self.edit_inbox(recipient)?;
+        inbox.watermark = feed.last;
+        let erasure = Erasure {
+            recipient: recipient.into(),
+            log_from: Some(Number(0)),
+            last: inbox.last_position,
+        };
+        self.start_job(Task::Erase(erasure))
+    }
+
+    /// The log goes first, so that nothing pending arrives behind the erasure of the items.
+    pub(super) fn erase(&mut self, erasure: &mut Erasure, horizon: Number) -> Result<Progress> {
+        let recipient = &erasure.recipient;
+        if let Some(from) = erasure.log_from {
+            let slice = self.erase_deliveries(recipient, from, horizon)?;
+            erasure.log_from = slice.get(SLICE - 1).map(|last| last.plus(1));
+        }
+        if erasure.log_from.is_some() {
+            return Ok(Progress { count: 0, has_more: true });
+        }
+        let scans = self.inbox(recipient)?.scans(
+            recipient,
+            |_| true,
+            erasure.last,
+            Order::Ascending,
+            SLICE,
+        );
+        let items = shelved_items(self.set.flushed()?, &scans)?;
+        items.iter().try_for_each(|item| self.remove_item(recipient, item))?;
+        Ok(Progress { count: items.len(), has_more: items.len() == SLICE })
+    }
+
+    fn erase_deliveries(
+        &mut self,
+        recipient: &str,
+        from: Number,
+        horizon: Number,
+    ) -> Result<Vec<Number>> {
+        let to = Address::inbox(recipient);
+        let range = Entry::by_number(from)..=Entry::by_number(horizon);
+        let scan = Scan {
+            list: List::To { address: to.as_str() },
+            range,
+            order: Order::Ascending,
+            limit: SLICE,
+        };
+        let slice = numbers(&self.set.flushed()?.scan(&[scan])?.concat());
+        self.want_for_local_delivery(&slice)?;
+        for &number in &slice {
+            if self.apply(number, Event::Erase)? {
+                self.scrub_if_wholly_erased(number)?;
+            }
+        }
+        Ok(slice)
+    }
+
+    fn scrub_if_wholly_erased(&mut self, number: Number) -> Result<()> {
+        let message = referred(self.set.delivery(number)?)?.message;
+        let head = self.set.head(message)?.clone();
+        let mut to = Vec::new();
+        for number in head.deliveries() {
+            match referred(self.set.delivery(number)?)? {
+                delivery if matches!(delivery.state, State::Erased(_)) => {
+                    to.push(delivery.to.clone())
+                }
+                _ => return Ok(()),
+            }
+        }
+        self.set.scrub_message(StoredMessage::scrubbed(head, to));
+        Ok(())
+    }
+}

@@ -1,0 +1,159 @@
+//! An inbox, live. It sends state and not a log: a snapshot, then changes, and a new snapshot
+//! whenever a change may have been missed.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use tidings_core::Name;
+use tidings_core::feed::{RECALLS, Visit};
+use tidings_core::inbox::{Counts, Inbox, ItemQuery};
+use tidings_core::log::Paging;
+use tidings_core::profile::Profile;
+use tidings_core::time::Time;
+use tokio::sync::OwnedSemaphorePermit;
+use tokio::time::Instant;
+
+use crate::commit::InboxChange;
+use crate::inbox::{InboxItem, InboxPage, read_page};
+use crate::listeners::{Listener, News, Subject};
+use crate::visit::checked;
+use crate::{Engine, Error, Result};
+
+pub const STREAMS_MAX: usize = 100_000;
+/// How often a stream looks for what no wake-up told it of. Rare, because streams are many.
+const SLOW_POLL_SECONDS: std::ops::Range<u64> = 15..30;
+
+#[derive(Debug, Clone)]
+pub enum InboxEvent {
+    Snapshot(InboxPage),
+    /// New or changed.
+    Item {
+        item: Box<InboxItem>,
+        counts: Counts,
+    },
+    Removed {
+        id: Arc<str>,
+        counts: Counts,
+    },
+}
+
+pub struct InboxStream {
+    engine: Engine,
+    recipient: Name,
+    paging: Paging,
+    listener: Listener,
+    /// Of the inbox as the client has it. `None` when it needs a snapshot.
+    version: Option<u64>,
+    next_look: Instant,
+    _seat: OwnedSemaphorePermit,
+}
+
+impl Engine {
+    /// `limit` is the length of the page in a snapshot.
+    pub fn stream(&self, recipient: &str, limit: Option<usize>) -> Result<InboxStream> {
+        let (recipient, paging) =
+            (checked(recipient)?, ItemQuery { limit, ..ItemQuery::default() }.paging()?);
+        let _seat =
+            self.shared.stream_seats.clone().try_acquire_owned().map_err(|_| Error::Busy)?;
+        let mut listener = self.shared.listeners.listener();
+        // Before the first snapshot, so that nothing falls between the two.
+        listener.listen_to(subjects(&recipient, Profile::default().audiences(&recipient)));
+        Ok(InboxStream {
+            engine: self.clone(),
+            recipient,
+            paging,
+            listener,
+            version: None,
+            next_look: Instant::now(),
+            _seat,
+        })
+    }
+}
+
+fn subjects(recipient: &str, audiences: Vec<Name>) -> Vec<Subject> {
+    let audiences = audiences.into_iter().chain([RECALLS.into()]).map(Subject::Audience);
+    audiences.chain([Subject::Recipient(recipient.into())]).collect()
+}
+
+fn state_of(visit: &Visit) -> (Inbox, Vec<Subject>) {
+    (visit.inbox.clone(), subjects(visit.recipient, visit.profile.audiences(visit.recipient)))
+}
+
+impl InboxStream {
+    /// `None` when the engine stops.
+    pub async fn next(&mut self) -> Result<Option<InboxEvent>> {
+        loop {
+            let Some(version) = self.version else { return self.snapshot().await.map(Some) };
+            let news = tokio::select! {
+                biased;
+                () = self.engine.shared.draining.cancelled() => return Ok(None),
+                news = self.listener.next() => news,
+                () = tokio::time::sleep_until(self.next_look) => News::Resubscribed,
+            };
+            match news {
+                News::Change(change) if change.inbox.version <= version => {}
+                News::Change(change) if change.inbox.version == version + 1 => {
+                    match self.describe(change).await? {
+                        Some(event) => return Ok(Some(event)),
+                        None => self.version = None,
+                    }
+                }
+                News::Change(_) => self.version = None,
+                // Boxed, as is the look, so that an idle stream does not carry their state.
+                News::Posted => Box::pin(self.engine.catch_up(&self.recipient)).await?,
+                News::Resubscribed => Box::pin(self.look(version)).await?,
+            }
+        }
+    }
+
+    async fn snapshot(&mut self) -> Result<InboxEvent> {
+        let paging = self.paging;
+        let read = self.engine.visit_to_read(&self.recipient, move |snapshot, visit| {
+            Ok((read_page(snapshot, visit, &ItemQuery::default(), paging)?, state_of(visit)))
+        });
+        let (page, (inbox, subjects)) = Box::pin(read).await?;
+        self.version = Some(inbox.version);
+        self.plan_next_look(&inbox, subjects);
+        Ok(InboxEvent::Snapshot(page))
+    }
+
+    /// Visits the inbox. What the visit changes comes back as news, like any other change.
+    async fn look(&mut self, version: u64) -> Result<()> {
+        let (inbox, subjects) =
+            self.engine.visit_to_read(&self.recipient, |_, visit| Ok(state_of(visit))).await?;
+        if inbox.version != version && !self.listener.has_changes() {
+            self.version = None;
+        }
+        self.plan_next_look(&inbox, subjects);
+        Ok(())
+    }
+
+    fn plan_next_look(&mut self, inbox: &Inbox, subjects: Vec<Subject>) {
+        // A post to a new audience may have come just before the listening began.
+        let pause =
+            if self.listener.listen_to(subjects) { 0 } else { fastrand::u64(SLOW_POLL_SECONDS) };
+        self.next_look = Instant::now() + Duration::from_secs(pause);
+        self.look_no_later_than(inbox.next_removal);
+    }
+
+    fn look_no_later_than(&mut self, time: Option<Time>) {
+        let at = time.map(|time| Instant::now() + Duration::from(time - self.engine.now()));
+        self.next_look = at.map_or(self.next_look, |at| at.min(self.next_look));
+    }
+
+    /// `None` if the message is no longer there to describe it.
+    async fn describe(&mut self, change: InboxChange) -> Result<Option<InboxEvent>> {
+        let InboxChange { inbox, message, item, .. } = change;
+        self.version = Some(inbox.version);
+        self.look_no_later_than(inbox.next_removal);
+        let counts = inbox.counts();
+        let message = self
+            .engine
+            .read(move |snapshot| Ok(snapshot.messages(&[message])?.pop().flatten()))
+            .await?;
+        Ok(message.map(|message| match item {
+            Some(item) => InboxEvent::Item { item: Box::new(InboxItem { item, message }), counts },
+            None => InboxEvent::Removed { id: message.head.id, counts },
+        }))
+    }
+}
