@@ -57,7 +57,7 @@ enum Command {
     Pause(WithServer<destinations::Pause>),
     /// Let a paused destination deliver again
     Resume(WithServer<destinations::Resume>),
-    /// List, count, show, mark or delete the items of an inbox
+    /// Read or change an inbox: its items, topics and profile
     Inbox(WithServer<inbox::Inbox>),
     /// Take deliveries from a queue
     Pull(WithServer<queue::PullQueue>),

@@ -211,6 +211,61 @@ async fn an_inbox_is_listed_marked_and_emptied_even_if_its_owner_is_called_mark(
     assert_eq!(answer(&server, "inbox mark counts"), json!({"total": 1, "unread": 1, "unseen": 1}));
 }
 
+#[test]
+fn a_poll_takes_what_came_to_the_topics_subscribed_to_once() {
+    let server = Server::start();
+    text(&server, "inbox a subscribe news");
+    assert_eq!(text(&server, "inbox a subscribe ops"), "news\nops\n");
+    text(&server, "inbox a unsubscribe news");
+    assert_eq!(answer(&server, "inbox a topics"), json!({"items": ["ops"]}));
+    for topic in ["news", "ops"] {
+        text(&server, &format!("send --to topic:{topic} --id {topic}"));
+    }
+    assert!(error(&server, "inbox a poll --limit 1").contains("--limit"));
+    assert_eq!(each(&answer(&server, "inbox a poll")["items"], "id"), ["ops"]);
+    assert_eq!(text(&server, "inbox a poll"), "");
+    assert!(error(&server, "inbox a subscribe").contains("one topic"));
+}
+
+#[test]
+fn a_flag_of_profile_sets_or_clears_its_field_alone() {
+    let server = Server::start();
+    text(&server, "inbox a profile --name Ana --time-zone Asia/Shanghai --joined-at 1000");
+    text(&server, "inbox a profile --name ''");
+    assert!(error(&server, "inbox a profile --joined-at soon").contains("--joined-at"));
+    assert!(error(&server, "inbox a --name Ana").contains("`profile`"));
+    let joined_at = tidings_client::Time(1000);
+    let profile = json!({"name": null, "time_zone": "Asia/Shanghai", "joined_at": joined_at});
+    assert_eq!(answer(&server, "inbox a profile"), profile);
+}
+
+#[test]
+fn token_prints_what_opens_that_inbox_for_as_long_as_asked() {
+    let server = Server::start();
+    let token = text(&server, "inbox a token");
+    let with_token =
+        |line| command(&server, line).env("TIDINGS_API_KEY", token.trim()).output().unwrap();
+    succeeded(with_token("inbox a counts"));
+    failed(with_token("inbox b counts"));
+
+    let expiry = |line| -> tidings_client::Time {
+        serde_json::from_value(answer(&server, line)["expires_at"].take()).unwrap()
+    };
+    assert!(expiry("inbox a token --expires-in 2d") > expiry("inbox a token --expires-in 1d"));
+}
+
+#[test]
+fn erase_needs_yes_and_refuses_to_be_narrowed() {
+    let server = Server::start();
+    text(&server, "send --to inbox:a --id m");
+    assert!(error(&server, "inbox a erase").contains("--yes"));
+    error(&server, "inbox a erase m --yes");
+    error(&server, "inbox a erase --read --yes");
+    assert_eq!(answer(&server, "inbox a counts")["total"], 1);
+    assert_eq!(answer(&server, "inbox a erase --yes")["status"], "done");
+    assert_eq!(answer(&server, "inbox a counts")["total"], 0);
+}
+
 #[tokio::test]
 async fn what_a_sender_wrote_cannot_steer_the_terminal() {
     let server = Server::start();
@@ -219,7 +274,8 @@ async fn what_a_sender_wrote_cannot_steer_the_terminal() {
     server.send(json!({"id": "m", "to": to, "text": hostile, "data": [hostile]})).await;
     let mut outputs = vec![text(&server, "pull q --lease 1ms")];
     text(&server, &format!("settle q --reject {} --error '{hostile}'", pull_token(&server)));
-    for line in ["status m", "log", "destinations", "inbox a", "inbox a show m"] {
+    outputs.push(text(&server, "inbox a subscribe '\u{202e}'"));
+    for line in ["status m", "log", "destinations", "inbox a", "inbox a show m", "inbox a poll"] {
         outputs.extend([text(&server, line), text(&server, &format!("{line} --json"))]);
     }
     outputs.push(error(&server, &format!("send --file '{hostile}'")));
