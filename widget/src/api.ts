@@ -1,0 +1,76 @@
+import { SignedOut, type Tokens } from "./tokens";
+import type { Counts, Marking, Page, Selection } from "./wire";
+
+const CALL_MS_MAX = 30_000;
+
+class Refused extends Error {
+  constructor(readonly status: number) {
+    super(`Tidings answered ${status}`);
+  }
+}
+
+/** The HTTP calls on one recipient's inbox. */
+export class Api {
+  constructor(
+    private readonly server: string,
+    private readonly recipient: string,
+    private readonly tokens: Tokens,
+  ) {}
+
+  async items(query: Record<string, string>): Promise<Page> {
+    return (await this.#call(`items?${new URLSearchParams(query)}`)).json();
+  }
+
+  async mark(selection: Selection, marking: Marking): Promise<Counts> {
+    const response = await this.#call("mark", {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body: JSON.stringify({ ...selection, ...marking }),
+      // Following an item's link leaves the page while it is being marked read.
+      keepalive: true,
+    });
+    return (await response.json()).counts;
+  }
+
+  /** Gives no counts if the item was gone already. */
+  async delete(id: string): Promise<Counts | undefined> {
+    try {
+      return (await (await this.#call(`items/${segment(id)}`, { method: "DELETE" })).json()).counts;
+    } catch (error) {
+      if (error instanceof Refused && error.status === 404) return undefined;
+      throw error;
+    }
+  }
+
+  stream(limit: number, signal: AbortSignal): Promise<Response> {
+    return this.#call(`stream?limit=${limit}`, { signal });
+  }
+
+  async #call(path: string, init: RequestInit = {}): Promise<Response> {
+    const url = `${this.server.replace(/\/+$/, "")}/v1/inboxes/${segment(this.recipient)}/${path}`;
+    const send = (token: string) =>
+      fetch(url, {
+        signal: AbortSignal.timeout(CALL_MS_MAX),
+        credentials: "omit",
+        ...init,
+        headers: { ...init.headers, authorization: `Bearer ${token}` },
+      });
+    const token = this.tokens.current;
+    let response = token ? await send(token) : undefined;
+    if (!response || refusesToken(response)) response = await send(await this.tokens.after(token));
+    if (refusesToken(response)) throw new SignedOut();
+    if (!response.ok) throw new Refused(response.status);
+    return response;
+  }
+}
+
+/** 403 is what the previous recipient's token gets. */
+function refusesToken({ status }: Response): boolean {
+  return status === 401 || status === 403;
+}
+
+function segment(name: string): string {
+  // Browsers resolve these even when they are percent-encoded, and would call another path.
+  if (name === "." || name === "..") throw new Error(`"${name}" cannot be part of a URL`);
+  return encodeURIComponent(name);
+}
