@@ -8,14 +8,16 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 use tidings_core::delivery::{Delivery, Status};
-use tidings_core::job::{Action, Job};
+use tidings_core::feed::Reach;
+use tidings_core::inbox::{Counts, ItemQuery};
+use tidings_core::job::{Action, Job, SLICE};
 use tidings_core::limits::PAGE_MAX;
 use tidings_core::log::LogQuery;
 use tidings_core::message::Message;
 use tidings_core::policy::Policies;
 use tidings_core::time::{Span, Time};
 use tidings_core::token::Token;
-use tidings_engine::{Destination, Engine, Leased, LogEntry, Options};
+use tidings_engine::{Destination, Engine, InboxItem, Leased, LogEntry, Options};
 use tidings_store::SqliteStore;
 
 use crate::probe::Probe;
@@ -25,6 +27,8 @@ pub const START: Time = Time(1_800_000_000_000);
 pub const LEASE: Span = Span::seconds(30);
 /// Longer than any default wait between attempts.
 pub const ANY_RETRY: Span = Span::seconds(5);
+/// More than two slices.
+pub const MANY: usize = 2 * SLICE + 100;
 pub const NOTHING: [&str; 0] = [];
 
 pub struct Fixture {
@@ -181,6 +185,25 @@ impl Fixture {
         let page = self.engine.items("ana", parse(json!({}))).await.unwrap();
         page.items.iter().map(|one| one.message.head.id.to_string()).collect()
     }
+
+    /// Every page, newest first.
+    pub async fn all_items(&self, recipient: &str, mut query: ItemQuery) -> Vec<InboxItem> {
+        let mut items = Vec::new();
+        loop {
+            let page = self.engine.items(recipient, query.clone()).await.unwrap();
+            items.extend(page.items);
+            let Some(next) = page.next else { return items };
+            query.cursor = Some(next.to_string());
+        }
+    }
+
+    pub async fn reach(&self, id: &str) -> Reach {
+        self.engine.message(id, None).await.unwrap().reach.unwrap()
+    }
+}
+
+pub fn counts(total: usize, unread: usize, unseen: usize) -> Counts {
+    Counts { total: total as u64, unread: unread as u64, unseen: unseen as u64 }
 }
 
 pub fn parse<T: DeserializeOwned>(value: Value) -> T {

@@ -5,17 +5,9 @@ use std::time::Duration;
 use futures_util::future::join;
 use serde_json::json;
 use tidings_core::delivery::Status;
-use tidings_core::inbox::Counts;
-use tidings_core::job::SLICE;
 use tidings_core::time::Span;
 
-use crate::fixture::{Fixture, NOTHING, numbered, parse};
-
-const MANY: usize = 2 * SLICE + 100;
-
-fn counts(total: usize, unread: usize, unseen: usize) -> Counts {
-    Counts { total: total as u64, unread: unread as u64, unseen: unseen as u64 }
-}
+use crate::fixture::{Fixture, MANY, NOTHING, counts, numbered, parse};
 
 #[tokio::test]
 async fn a_paused_inbox_gets_on_resume_all_that_is_still_wanted() {

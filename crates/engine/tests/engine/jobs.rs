@@ -7,9 +7,7 @@ use tidings_core::job::{Action, Job, SLICE};
 use tidings_core::message::Message;
 use tidings_core::time::Timestamp;
 
-use crate::fixture::{Fixture, numbered, parse};
-
-const MANY: usize = 2 * SLICE + 100;
+use crate::fixture::{Fixture, MANY, numbered, parse};
 
 /// One lane, all dead, whose timestamps run against the order of arrival.
 async fn many_dead() -> Fixture {

@@ -1,10 +1,14 @@
 //! The engine on SQLite, with a clock that the tests move.
 
+mod broadcasts;
 mod clock;
 mod commits;
 mod delay_and_ttl;
+mod erasure;
 mod fixture;
 mod inbox;
+mod inbox_against_model;
+mod inbox_model;
 mod invariants;
 mod jobs;
 mod lanes;
@@ -14,3 +18,4 @@ mod reorder_window;
 mod retries;
 mod round_trips;
 mod runs;
+mod streams;

@@ -32,6 +32,7 @@ macro_rules! conformance {
             messages::every_id_of_many_commits_is_found,
             messages::an_id_of_a_dropped_transaction_is_free,
             messages::large_bodies_come_back_whole,
+            messages::a_scrubbed_message_replaces_its_original_and_nothing_else,
             records::records_answer_in_the_order_asked_with_none_for_the_missing,
             records::alarms_come_earliest_first_and_follow_their_records,
             records::records_agree_with_a_model,

@@ -3,7 +3,8 @@
 use tidings_core::limits::{MESSAGE_BYTES_MAX, NAME_BYTES_MAX};
 use tidings_core::message::Message;
 use tidings_core::number::Number;
-use tidings_store::Snapshot;
+use tidings_core::stored::StoredMessage;
+use tidings_store::{Changes, Snapshot, Transaction};
 
 use crate::Backend;
 use crate::samples::{NOW, Sample, add, commit, named};
@@ -84,4 +85,36 @@ pub fn large_bodies_come_back_whole(backend: &impl Backend) {
     let numbers: Vec<Number> = samples.iter().map(Sample::number).collect();
     let found = backend.open().snapshot().unwrap().messages(&numbers).unwrap();
     assert!(found.into_iter().eq(samples.into_iter().map(|one| Some(one.message))));
+}
+
+pub fn a_scrubbed_message_replaces_its_original_and_nothing_else(backend: &impl Backend) {
+    let store = backend.open();
+    let messages = [("a", 10), ("b", 10), ("c", 70_000), ("d", 10)]
+        .map(|(id, bytes)| Message { text: Some("x".repeat(bytes)), ..named(id) });
+    let mut samples = commit(&*store, |transaction| add(transaction, messages));
+    let scrubbed = |one: &Sample| {
+        StoredMessage::scrubbed(one.message.head.clone(), vec![one.delivery.to.clone()])
+    };
+    let scrub = |transaction: &mut dyn Transaction, scrubbed_messages: Vec<&StoredMessage>| {
+        transaction.write(&Changes { scrubbed_messages, ..Changes::default() }).unwrap();
+    };
+    let assert_stored = |view: &mut dyn Snapshot, samples: &[Sample]| {
+        let numbers: Vec<Number> = samples.iter().map(Sample::number).collect();
+        let found = view.messages(&numbers).unwrap();
+        assert!(found.into_iter().eq(samples.iter().map(|one| Some(one.message.clone()))));
+        assert_found_by_id(view, samples);
+    };
+
+    scrub(&mut *store.begin().unwrap(), vec![&scrubbed(&samples[0])]);
+    assert_stored(&mut *store.snapshot().unwrap(), &samples);
+    commit(&*store, |transaction| {
+        // The last of them is added in the transaction that scrubs it.
+        samples.extend(add(transaction, [named("e")]));
+        let chosen = [2, 4, 1];
+        chosen.into_iter().for_each(|index| samples[index].message = scrubbed(&samples[index]));
+        scrub(transaction, chosen.map(|index| &samples[index].message).into());
+        assert_stored(transaction, &samples);
+    });
+    drop(store);
+    assert_stored(&mut *backend.open().snapshot().unwrap(), &samples);
 }
