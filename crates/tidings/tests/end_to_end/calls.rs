@@ -1,9 +1,10 @@
 //! Calls that several stories make, in plain JSON, so that they also pin the names on the wire.
 
+use reqwest::Method;
 use reqwest::header::CONTENT_TYPE;
 use serde_json::{Value, json};
 
-use crate::server::{Answer, Server};
+use crate::server::{Answer, Server, answer};
 
 /// For a wait that an event should end. Only a failing test sees it run out.
 pub const LONG_WAIT: &str = "30s";
@@ -105,6 +106,18 @@ impl Server {
 
     pub async fn counts(&self, recipient: &str) -> Value {
         self.get(&format!("/v1/inboxes/{recipient}/counts")).await.ok()
+    }
+
+    /// Each call in the OpenAPI file. A parameter's name stands in for its value.
+    pub async fn documented_calls(&self) -> Vec<(Method, String)> {
+        let api = answer(self.request_without_key(Method::GET, "/openapi.json")).await.ok();
+        let mut calls = Vec::new();
+        for (path, methods) in api["paths"].as_object().unwrap() {
+            for method in methods.as_object().unwrap().keys() {
+                calls.push((method.to_uppercase().parse().unwrap(), path.replace(['{', '}'], "")));
+            }
+        }
+        calls
     }
 
     /// Replays or cancels, and returns how many. A slow machine may get a job to follow.

@@ -187,19 +187,15 @@ async fn only_the_health_checks_the_widget_and_the_openapi_file_need_no_key() {
         let response = server.request_without_key(Method::GET, path).send().await.unwrap();
         assert_eq!(response.status(), 200, "{path}");
     }
-    let api = answer(server.request_without_key(Method::GET, "/openapi.json")).await.ok();
-    let paths = api["paths"].as_object().unwrap();
-    assert!(paths.contains_key("/v1/messages"));
-    for (path, calls) in paths.iter().filter(|(path, _)| !open.contains(&path.as_str())) {
-        let path = path.replace(['{', '}'], "");
-        for method in calls.as_object().unwrap().keys() {
-            let call = || server.request_without_key(method.to_uppercase().parse().unwrap(), &path);
-            for request in [call(), call().bearer_auth("wrong"), call().bearer_auth(&KEY[..3])] {
-                let refused = answer(request).await;
-                assert_eq!(refused.status, 401, "{method} {path}");
-                refused.assert_problem(401, &["Authorization"]);
-                assert_eq!(refused.headers["www-authenticate"], "Bearer");
-            }
+    let calls = server.documented_calls().await;
+    assert!(calls.contains(&(Method::POST, "/v1/messages".into())));
+    for (method, path) in calls.iter().filter(|(_, path)| !open.contains(&path.as_str())) {
+        let call = || server.request_without_key(method.clone(), path);
+        for request in [call(), call().bearer_auth("wrong"), call().bearer_auth(&KEY[..3])] {
+            let refused = answer(request).await;
+            assert_eq!(refused.status, 401, "{method} {path}");
+            refused.assert_problem(401, &["Authorization"]);
+            assert_eq!(refused.headers["www-authenticate"], "Bearer");
         }
     }
 }

@@ -138,3 +138,18 @@ async fn items_held_by_a_pause_arrive_in_order_on_resume() {
     server.ended("b").await;
     assert_eq!(server.inbox("alice", "").await, ["b", "a"]);
 }
+
+#[tokio::test]
+async fn twenty_polls_at_once_get_each_item_once_between_them() {
+    let server = Server::start();
+    let to = ["inbox:alice", "broadcast"];
+    let id = |index: usize| format!("{index:03}");
+    server.send_all((0..750).map(|index| json!({"id": id(index), "to": to[index % 2]}))).await;
+    let polls = join_all((0..20).map(|_| server.post("/v1/inboxes/alice/poll", json!({})))).await;
+    let mut polled =
+        Vec::from_iter(polls.into_iter().map(|poll| texts(list(&poll.ok()["items"]), "/id")));
+    assert!(polled.iter().all(|ids| ids.len() <= 100));
+    polled.sort();
+    assert_eq!(polled.concat(), Vec::from_iter((0..750).map(id)));
+    assert_eq!(server.counts("alice").await, counts(750, 750, 0));
+}

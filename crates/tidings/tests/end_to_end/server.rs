@@ -1,7 +1,7 @@
 //! Runs the real binary on a free port, in a folder of its own.
 
 use std::io::{BufRead, BufReader};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdout, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -44,6 +44,12 @@ impl Process {
         process
     }
 
+    pub fn resident_bytes(&self) -> usize {
+        let pid = self.child.id().to_string();
+        let output = Command::new("ps").args(["-o", "rss=", "-p", &pid]).output().unwrap();
+        String::from_utf8(output.stdout).unwrap().trim().parse::<usize>().unwrap() * 1_024
+    }
+
     pub fn end(&mut self, signal: Signal) -> ExitStatus {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
         self.child.wait().unwrap()
@@ -62,6 +68,7 @@ pub struct Server {
     pub client: Client,
     http: reqwest::Client,
     pub folder: TempDir,
+    token_secret: Option<&'static str>,
 }
 
 /// An answer's status and JSON.
@@ -78,21 +85,30 @@ impl Server {
     }
 
     pub fn with_config(toml: &str) -> Self {
+        Self::new(toml, None)
+    }
+
+    pub fn with_token_secret(secret: &'static str) -> Self {
+        Self::new("", Some(secret))
+    }
+
+    fn new(toml: &str, token_secret: Option<&'static str>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("tidings.toml"), toml).unwrap();
-        let (process, client) = Self::launch(folder.path());
+        let (process, client) = Self::launch(folder.path(), token_secret);
         let http = reqwest::Client::builder()
             .timeout(Duration::from_secs(60))
             .no_proxy()
             .tls_certs_only([]);
-        Self { process, client, http: http.build().unwrap(), folder }
+        Self { process, client, http: http.build().unwrap(), folder, token_secret }
     }
 
-    fn launch(folder: &Path) -> (Process, Client) {
+    fn launch(folder: &Path, token_secret: Option<&str>) -> (Process, Client) {
         let mut serve = tidings(folder);
         serve
             .args(["serve", "--listen", "127.0.0.1:0", "--log", "warn"])
-            .env("TIDINGS_API_KEY", KEY);
+            .env("TIDINGS_API_KEY", KEY)
+            .envs(token_secret.map(|secret| ("TIDINGS_TOKEN_SECRET", secret)));
         let process = Process::start(&mut serve);
         let client = Client::new(&process.url, KEY).unwrap();
         (process, client)
@@ -100,12 +116,16 @@ impl Server {
 
     /// Starts it again after [`Process::end`], on another port.
     pub fn start_again(&mut self) {
-        (self.process, self.client) = Self::launch(self.folder.path());
+        (self.process, self.client) = Self::launch(self.folder.path(), self.token_secret);
     }
 
     pub fn kill_and_restart(&mut self) {
         self.process.end(Signal::KILL);
         self.start_again();
+    }
+
+    pub fn store(&self) -> PathBuf {
+        self.folder.path().join("tidings-data")
     }
 
     /// The CLI, pointed at this server.
@@ -140,6 +160,11 @@ impl Server {
         let answer = self.post("/v1/messages", message).await;
         assert_eq!(answer.status, 201, "{answer:?}");
     }
+}
+
+pub fn files_under(folder: &Path) -> Vec<PathBuf> {
+    let paths = std::fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files_under(&path) } else { vec![path] }).collect()
 }
 
 pub async fn answer(request: RequestBuilder) -> Answer {
