@@ -1,4 +1,5 @@
-import { SignedOut, type Tokens } from "./tokens";
+import { SignedOut, type Tokens, usable } from "./tokens";
+import { warn } from "./warn";
 import type { Counts, Marking, Page, Selection } from "./wire";
 
 const CALL_MS_MAX = 30_000;
@@ -47,7 +48,7 @@ export class Api {
   }
 
   async #call(path: string, init: RequestInit = {}): Promise<Response> {
-    const url = `${this.server.replace(/\/+$/, "")}/v1/inboxes/${segment(this.recipient)}/${path}`;
+    const url = `${this.server.replace(/(\/v1)?\/*$/, "")}/v1/inboxes/${segment(this.recipient)}/${path}`;
     const send = (token: string) =>
       fetch(url, {
         signal: AbortSignal.timeout(CALL_MS_MAX),
@@ -55,10 +56,13 @@ export class Api {
         ...init,
         headers: { ...init.headers, authorization: `Bearer ${token}` },
       });
-    const token = this.tokens.current;
+    const token = usable(this.tokens.current);
     let response = token ? await send(token) : undefined;
     if (!response || refusesToken(response)) response = await send(await this.tokens.after(token));
-    if (refusesToken(response)) throw new SignedOut();
+    if (refusesToken(response)) {
+      warn(`the server refused the token: ${(await response.json().catch(() => ({}))).detail}`);
+      throw new SignedOut();
+    }
     if (!response.ok) throw new Refused(response.status);
     return response;
   }

@@ -9,10 +9,12 @@ import { Configurable, type Setting } from "./settings";
 import css from "./styles.css";
 import { Times } from "./time";
 import { Tokens } from "./tokens";
+import { warn } from "./warn";
 import { type Counts, type Item, NO_COUNTS } from "./wire";
 
 const CLOCK_TICK_MS = 30_000;
 const ANNOUNCED_CHARACTERS_MAX = 200;
+const ANNOUNCED_MS = 10_000;
 
 /** Where the script came from. A module script cannot tell. */
 const scriptUrl = (document.currentScript as HTMLScriptElement | null)?.src;
@@ -114,6 +116,8 @@ export class TidingsInbox extends Configurable {
       old?.close();
       this.#announcer.replaceChildren();
       this.#panel.announcer.replaceChildren();
+      if (this.isConnected && !server) warn("set `server` to the URL of Tidings");
+      if (this.token && !recipient) warn("set `recipient` to the name that the token is for");
       this.#inbox = server && recipient ? this.#openInbox(server, recipient) : undefined;
     }
     this.#mustRestart = this.#mustRetry = false;
@@ -172,7 +176,10 @@ export class TidingsInbox extends Configurable {
     const { labels } = this.#words;
     const region = this.#panel.element.open ? this.#panel.announcer : this.#announcer;
     const summary = headline(item, labels).slice(0, ANNOUNCED_CHARACTERS_MAX);
-    region.textContent = fill(labels.arrival, summary);
+    const announcement = new Text(fill(labels.arrival, summary));
+    region.replaceChildren(announcement);
+    // The item may be removed later, and its words must not stay behind.
+    setTimeout(() => announcement.remove(), ANNOUNCED_MS);
   }
 
   #tellCounts(): void {

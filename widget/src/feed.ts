@@ -18,8 +18,8 @@ export class Feed {
   next: string | null = null;
   loaded = false;
   failed = false;
-  /** Items from before this time are left to the pages that are still to come. */
-  #horizon = 0;
+  /** Items below this position are left to the pages that are still to come. */
+  #horizon = "";
   /** The fetch under way, with the changes that its answer may be too old to hold. */
   #fetch?: { missed: Change[]; reloadAfter: boolean };
 
@@ -35,7 +35,7 @@ export class Feed {
     this.items = page.items;
     this.next = page.next;
     const last = page.items.at(-1);
-    this.#horizon = page.next && last ? Date.parse(last.sent_at) : 0;
+    this.#horizon = page.next && last ? last.position : "";
     this.loaded = true;
     this.failed = false;
   }
@@ -64,12 +64,9 @@ export class Feed {
   }
 
   #insert(item: Item): void {
-    const time = Date.parse(item.sent_at);
-    const index = this.items.findIndex((other) => Date.parse(other.sent_at) <= time);
-    const isTied = time === this.#horizon || this.items[index]?.sent_at === item.sent_at;
-    if (time > this.#horizon) this.items.splice(index < 0 ? this.items.length : index, 0, item);
-    // Only the server knows the order within one millisecond.
-    if (isTied) this.reload();
+    if (item.position < this.#horizon) return;
+    const index = this.items.findIndex((other) => other.position < item.position);
+    this.items.splice(index < 0 ? this.items.length : index, 0, item);
   }
 
   async #load(query: { limit: string; cursor?: string }): Promise<void> {

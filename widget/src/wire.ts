@@ -10,6 +10,8 @@ export interface Item {
   image: { url: string; width?: number | null; height?: number | null } | null;
   sender: { id?: string; kind?: string; name?: string; photo?: string };
   sent_at: string;
+  /** Sorts as the list does: a newer item's is higher. */
+  position: string;
   read: boolean;
   seen: boolean;
   archived: boolean;

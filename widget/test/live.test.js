@@ -13,6 +13,8 @@ function watchStreams(page) {
   return () => streams;
 }
 
+import { KEY } from "./support/tidings.js";
+
 test("arrivals, and changes from another device, show at once", async (t) => {
   const { tidings, page, inbox, mount, bell, badge, titles, shows } = await scene(t);
   await mount();
@@ -181,4 +183,17 @@ test("a server that sheds streams is asked less and less often", async (t) => {
   assert.deepEqual(waits, [1, 2, 4, 8, 16, 30, 30]);
   await bell.click();
   await shows("No connection");
+});
+
+test("the admin key in place of a token is not used, and the console says why", async (t) => {
+  const { inbox, page, mount, set, bell, titles, shows } = await scene(t);
+  await inbox.send("private");
+  await mount();
+  await bell.click();
+  const warned = page.waitForEvent("console", (line) => line.text().includes("never a key"));
+  await set({ token: null });
+  await set({ token: KEY });
+  await warned;
+  await shows("signed out");
+  assert.deepEqual(await titles(), []);
 });

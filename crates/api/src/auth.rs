@@ -57,7 +57,7 @@ fn identify(app: &App, request: &Request) -> Result<Caller> {
         (None, Some(token)) => check(&token),
         (None, None) => Err(Refusal::new(
             Kind::Unauthorized,
-            "no key; send the header `Authorization: Bearer KEY`",
+            "send the header `Authorization: Bearer` with a key or a token; only /stream takes `?token=`",
         )),
     }
 }

@@ -68,7 +68,7 @@ impl Tokens {
                     _ if token.contains('.') => {
                         "the token is not an HS256 JWT with a string `sub` and a numeric `exp`"
                     }
-                    _ => "the key in `Authorization` is not one of this server's",
+                    _ => "`Authorization` holds neither a key of this server's nor a recipient's token",
                 })
             })?;
         let expires_at = Time((decoded.claims.exp * 1_000.0) as i64);

@@ -123,8 +123,10 @@ fn slip(word: &str, place: &str) -> Option<&'static str> {
         Some("holds several addresses; give them as a list")
     } else if place.strip_prefix(word).is_some_and(|rest| rest.starts_with(':')) {
         Some(
-            "says its destination twice; where only a name is asked for, leave the destination out",
+            "says its destination twice; where only a name is asked for, leave out what is before the colon",
         )
+    } else if word == BROADCAST && place.ends_with('*') {
+        Some("needs no `*`: a broadcast reaches every name that starts with its group and a colon")
     } else {
         None
     }

@@ -56,10 +56,10 @@ pub enum State {
     },
     Leased(Lease),
     Delivered,
-    /// Delivered to the feed, at this position.
-    Posted(Number),
-    /// Delivered, then taken back.
-    Recalled,
+    /// Delivered to an inbox or to the feed, at this position.
+    Placed(Number),
+    /// Placed, then taken back.
+    Recalled(Number),
     /// Its recipient was erased. It keeps the status that it ended with.
     Erased(Status),
     Dead {
@@ -135,7 +135,7 @@ impl State {
     pub fn status(self) -> Status {
         match self {
             Self::Scheduled | Self::Waiting { .. } | Self::Leased(_) => Status::Pending,
-            Self::Delivered | Self::Posted(_) | Self::Recalled => Status::Delivered,
+            Self::Delivered | Self::Placed(_) | Self::Recalled(_) => Status::Delivered,
             Self::Erased(status) => status,
             Self::Dead { .. } => Status::Dead,
             Self::Expired => Status::Expired,
@@ -146,6 +146,14 @@ impl State {
     /// Whether it could be handed out now.
     pub fn is_ready(self) -> bool {
         self == Self::Waiting { hold: None, is_head: true }
+    }
+
+    /// Where its item is, or was, in an inbox's order.
+    pub fn position(self) -> Option<Number> {
+        match self {
+            Self::Placed(position) | Self::Recalled(position) => Some(position),
+            _ => None,
+        }
     }
 
     pub fn is_waiting(self) -> bool {

@@ -62,8 +62,10 @@ impl Reach {
 }
 
 impl Feed {
+    /// `fresh` is the first of two new numbers. Posts have even positions and direct items odd ones,
+    /// so that they never meet in an inbox.
     pub fn next_position(&mut self, fresh: Number) -> Number {
-        self.last = fresh.max(self.last.plus(1));
+        self.last = Number(fresh.max(self.last.plus(1)).0.next_multiple_of(2));
         self.last
     }
 }
@@ -143,7 +145,11 @@ impl Visit<'_> {
             plan.next_removal = items.peek().and_then(|item| item.remove_at);
             plan.is_complete &= plan.next_removal.is_none_or(|at| at > self.now);
         }
-        let is_idle = plan.collect.is_empty() && plan.remove.is_empty() && plan.is_complete;
+        // A live post that is passed over counts too, so that it is judged only once.
+        let is_live = |(_, record): &(Key, Record)| {
+            Post::of(record).is_none_or(|post| self.now < post.ends_at)
+        };
+        let is_idle = plan.is_complete && !feeds.iter().flatten().any(is_live);
         (!is_idle || self.is_removal_due()).then_some(plan)
     }
 

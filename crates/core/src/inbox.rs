@@ -122,14 +122,14 @@ impl Item {
     }
 }
 
-/// How many of the items fit into one answer.
+/// How many of the items fit into one answer. The first always does.
 pub fn fitting(items: &[Item]) -> usize {
     let mut bytes = 0;
     let fits = |item: &&Item| {
         bytes += item.body_bytes as usize;
         bytes <= ANSWER_BYTES_MAX
     };
-    items.iter().take_while(fits).count()
+    items.iter().take_while(fits).count().max(items.len().min(1))
 }
 
 impl Inbox {
@@ -152,9 +152,10 @@ impl Inbox {
         self.has_collected |= !plan.collect.is_empty();
     }
 
-    /// After all that is there, also where several writers give out numbers.
+    /// After all that is there, also where several writers give out numbers. See
+    /// [`Feed::next_position`](crate::feed::Feed::next_position).
     pub fn next_position(&self, fresh: Number) -> Number {
-        fresh.max(self.last_position.plus(1))
+        Number(fresh.max(self.last_position.plus(1)).0 | 1)
     }
 
     pub fn counts(&self) -> Counts {

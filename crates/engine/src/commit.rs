@@ -122,7 +122,7 @@ impl<'a> Commit<'a> {
             self.effects.ended.push(message);
         }
         match state {
-            State::Recalled | State::Erased(_) => self.take_back(&to, message, before),
+            State::Recalled(_) | State::Erased(_) => self.take_back(&to, message, before),
             _ if !state.is_ready() => Ok(()),
             _ if to.is_local() => self.deliver_locally(number),
             _ => {
@@ -134,10 +134,6 @@ impl<'a> Commit<'a> {
 
     pub fn stir(&mut self, queue: Address) {
         self.effects.stirred.insert(queue);
-    }
-
-    pub fn note_resubscribed(&mut self, recipient: &str) {
-        self.effects.resubscribed.push(recipient.into());
     }
 
     /// The queues that have something new for a pull, since the last call.

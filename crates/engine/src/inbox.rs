@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use tidings_core::address::Address;
 use tidings_core::feed::Visit;
 use tidings_core::inbox::{Counts, Item, ItemQuery, Mark, Marking, fitting};
 use tidings_core::index::Order;
@@ -9,12 +10,13 @@ use tidings_core::job::{SLICE, Task};
 use tidings_core::limits::{POLL_MAX, WAIT_MAX};
 use tidings_core::log::Paging;
 use tidings_core::number::Number;
+use tidings_core::profile::Profile;
 use tidings_core::record::Key;
 use tidings_core::stored::StoredMessage;
 use tidings_store::Snapshot;
 
 use crate::commit::Commit;
-use crate::reading::{self, all_referred, shelved_items};
+use crate::reading::{self, SLICES_FOR_EACH_SNAPSHOT, all_referred, shelved_items};
 use crate::{Engine, Error, Result};
 
 #[derive(Debug, Clone)]
@@ -33,11 +35,20 @@ pub struct InboxPage {
 impl Engine {
     /// Newest first.
     pub async fn items(&self, recipient: &str, query: ItemQuery) -> Result<InboxPage> {
-        let paging = query.paging()?;
-        self.visit_to_read(recipient, move |snapshot, visit| {
-            read_page(snapshot, visit, &query, paging)
-        })
-        .await
+        let mut paging = query.paging()?;
+        loop {
+            let query = query.clone();
+            let read = move |snapshot: &mut dyn Snapshot, visit: &Visit| {
+                read_page(snapshot, visit, &query, paging)
+            };
+            match self.visit_to_read(recipient, read).await? {
+                // A long search for a rare category gives way to other readers now and then.
+                InboxPage { items, next: Some(next), .. } if items.is_empty() => {
+                    paging.first = next
+                }
+                page => return Ok(page),
+            }
+        }
     }
 
     pub async fn item(&self, recipient: &str, id: &str) -> Result<InboxItem> {
@@ -141,7 +152,8 @@ pub(crate) fn read_page(
 ) -> Result<InboxPage> {
     let Visit { recipient, inbox, .. } = visit;
     let (mut items, mut from, mut limit) = (Vec::new(), Some(paging.first), paging.limit + 1);
-    while let Some(last) = from.filter(|_| items.len() <= paging.limit) {
+    for _ in 0..SLICES_FOR_EACH_SNAPSHOT {
+        let Some(last) = from.filter(|_| items.len() <= paging.limit) else { break };
         let scans = inbox.scans(
             recipient,
             |shelf| query.wants_shelf(shelf),
@@ -155,7 +167,7 @@ pub(crate) fn read_page(
         limit = SLICE;
     }
     let length = fitting(&items).min(paging.limit);
-    let next = items.get(length).map(|item| item.position);
+    let next = items.get(length).map(|item| item.position).or(from);
     items.truncate(length);
     Ok(InboxPage { items: with_messages(snapshot, items)?, next, counts: inbox.counts() })
 }
@@ -180,11 +192,18 @@ fn find_items(commit: &mut Commit, recipient: &str, ids: &[Arc<str>]) -> Result<
     Ok(items.collect::<Result<_, _>>()?)
 }
 
-/// For an item that is gone, a position that only older items have. An id that no message has marks
-/// nothing, and is no error: a recipient must not learn which ids exist.
+/// The position that the item has or had. Any other id gives one below all items, and no error: a
+/// recipient must not learn which ids exist.
 fn position_of(commit: &mut Commit, recipient: &str, id: &Arc<str>) -> Result<Number> {
-    let Some(message) = commit.set.head_by_id(id)?.map(|head| head.number) else {
-        return Ok(Number(0));
-    };
-    Ok(commit.item(recipient, message)?.map_or(message, |item| item.position))
+    let Some(head) = commit.set.head_by_id(id)?.cloned() else { return Ok(Number(0)) };
+    if let Some(item) = commit.item(recipient, head.number)? {
+        return Ok(item.position);
+    }
+    let profile: Profile = commit.set.record_or_default(&Key::profile(recipient))?;
+    let mut own = profile.audiences(recipient);
+    own.push(Address::inbox(recipient).into());
+    let deliveries = commit.set.deliveries(&head.deliveries().collect::<Vec<_>>())?;
+    let reached =
+        deliveries.iter().filter(|one| own.iter().any(|address| address == one.to.as_str()));
+    Ok(reached.filter_map(|one| one.state.position()).min().unwrap_or_default())
 }

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use foldhash::HashMap;
 use parking_lot::Mutex;
 use tidings_core::Name;
+use tidings_core::feed::RECALLS;
 use tokio::sync::Notify;
 
 use crate::commit::{Effects, InboxChange};
@@ -30,8 +31,8 @@ pub enum News {
     Change(InboxChange),
     /// Something was posted to one of its audiences.
     Posted,
-    /// Its audiences may be others now.
-    Resubscribed,
+    /// Its audiences may be others now, or something of it recalled.
+    Look,
 }
 
 #[derive(Default)]
@@ -44,7 +45,7 @@ struct Mailbox {
 struct Unread {
     changes: VecDeque<InboxChange>,
     posted: bool,
-    resubscribed: bool,
+    look: bool,
 }
 
 pub struct Listener {
@@ -59,6 +60,10 @@ impl Listeners {
     pub fn listener(self: &Arc<Self>) -> Listener {
         let id = self.last_id.fetch_add(1, Ordering::Relaxed);
         Listener { listeners: self.clone(), id, subjects: Vec::new(), mailbox: Arc::default() }
+    }
+
+    pub fn count(&self, subject: &Subject) -> usize {
+        self.registry.lock().get(subject).map_or(0, HashMap::len)
     }
 
     pub fn tell(&self, effects: &Effects) {
@@ -79,10 +84,14 @@ impl Listeners {
             });
         }
         for recipient in &effects.resubscribed {
-            tell(Subject::Recipient(recipient.clone()), &|unread| unread.resubscribed = true);
+            tell(Subject::Recipient(recipient.clone()), &|unread| unread.look = true);
         }
         for audience in &effects.audiences {
-            tell(Subject::Audience(audience.clone()), &|unread| unread.posted = true);
+            tell(Subject::Audience(audience.clone()), &|unread| match audience.as_str() {
+                // Most inboxes do not have what was recalled, and a look costs no commit.
+                RECALLS => unread.look = true,
+                _ => unread.posted = true,
+            });
         }
     }
 }
@@ -129,8 +138,8 @@ impl Unread {
             return Some(News::Change(change));
         }
         self.changes.shrink_to_fit();
-        if std::mem::take(&mut self.resubscribed) {
-            return Some(News::Resubscribed);
+        if std::mem::take(&mut self.look) {
+            return Some(News::Look);
         }
         std::mem::take(&mut self.posted).then_some(News::Posted)
     }

@@ -15,12 +15,8 @@ use tidings_core::time::Span;
 use tidings_store::Snapshot;
 
 use crate::commit::Commit;
-use crate::reading::{self, Union, all_referred, numbers, referred};
+use crate::reading::{self, SLICES_FOR_EACH_SNAPSHOT, Union, all_referred, numbers, referred};
 use crate::{Engine, Error, Result};
-
-/// How many slices one snapshot reads. A long search takes a new one, because SQLite cannot
-/// recycle its write-ahead log past an open snapshot.
-const SLICES_FOR_EACH_SNAPSHOT: usize = 20;
 
 #[derive(Debug, Clone)]
 pub struct MessageLog {

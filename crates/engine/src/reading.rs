@@ -11,6 +11,10 @@ use tidings_core::stored::Head;
 use tidings_core::tally::Tally;
 use tidings_store::{Result, Snapshot, StoreError};
 
+/// How many slices one snapshot reads. A long search takes a new one: readers are few, and SQLite
+/// cannot recycle its write-ahead log past an open snapshot.
+pub const SLICES_FOR_EACH_SNAPSHOT: usize = 20;
+
 /// Several lists to read as one.
 pub struct Union<'a> {
     pub lists: Vec<List<'a>>,

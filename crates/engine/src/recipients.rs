@@ -2,7 +2,6 @@
 
 use tidings_core::Name;
 use tidings_core::address::Address;
-use tidings_core::feed::Feed;
 use tidings_core::job::{Job, SLICE};
 use tidings_core::limits::WAIT_MAX;
 use tidings_core::profile::{Profile, ProfilePatch};
@@ -51,9 +50,7 @@ impl Engine {
             profile.set_subscribed(&topic, is_subscribed)?;
             let topics = profile.topics.iter().cloned().collect();
             commit.set.put_record(Key::profile(recipient), profile)?;
-            let feed: Feed = commit.set.record_or_default(&Key::feed())?;
-            commit.edit_inbox(recipient)?.watermark = feed.last;
-            commit.note_resubscribed(recipient);
+            commit.skip_feed(recipient)?;
             Ok(topics)
         })
         .await

@@ -49,6 +49,10 @@ pub struct InboxStream {
 }
 
 impl Engine {
+    pub fn open_streams(&self, recipient: &str) -> usize {
+        self.shared.listeners.count(&Subject::Recipient(recipient.into()))
+    }
+
     /// `limit` is the length of the page in a snapshot.
     pub fn stream(&self, recipient: &str, limit: Option<usize>) -> Result<InboxStream> {
         let (recipient, paging) =
@@ -88,7 +92,7 @@ impl InboxStream {
                 biased;
                 () = self.engine.shared.draining.cancelled() => return Ok(None),
                 news = self.listener.next() => news,
-                () = tokio::time::sleep_until(self.next_look) => News::Resubscribed,
+                () = tokio::time::sleep_until(self.next_look) => News::Look,
             };
             match news {
                 News::Change(change) if change.inbox.version <= version => {}
@@ -101,7 +105,7 @@ impl InboxStream {
                 News::Change(_) => self.version = None,
                 // Boxed, as is the look, so that an idle stream does not carry their state.
                 News::Posted => Box::pin(self.engine.catch_up(&self.recipient)).await?,
-                News::Resubscribed => Box::pin(self.look(version)).await?,
+                News::Look => Box::pin(self.look(version)).await?,
             }
         }
     }

@@ -68,7 +68,9 @@ pub trait Transaction: Snapshot {
 pub struct Changes<'a> {
     /// Messages whose ids are not taken yet. Of two writers that add one id, one gets a conflict.
     pub new_messages: Vec<&'a StoredMessage>,
-    /// Replace stored messages, whose old content should not linger on the disk.
+    /// What is replaced or deleted should not linger on the disk.
+    pub is_erasure: bool,
+    /// These replace stored messages.
     pub scrubbed_messages: Vec<&'a StoredMessage>,
     pub deliveries: Vec<DeliveryChange<'a>>,
     pub records: Vec<RecordChange<'a>>,

@@ -102,7 +102,7 @@ impl Store for SqliteStore {
             number_at_start: writer.last_number,
             writer,
             ids: &self.ids,
-            has_scrubbed: false,
+            has_erased: false,
         }))
     }
 
@@ -189,7 +189,7 @@ struct Writing<'a> {
     writer: MutexGuard<'a, Writer>,
     ids: &'a IdIndex,
     number_at_start: Number,
-    has_scrubbed: bool,
+    has_erased: bool,
 }
 
 impl Open for Writing<'_> {
@@ -214,8 +214,8 @@ impl Transaction for Writing<'_> {
         for message in &changes.new_messages {
             ids.add(self.ids, &message.head.id, message.head.number);
         }
-        if !changes.scrubbed_messages.is_empty() {
-            self.has_scrubbed = true;
+        if changes.is_erasure {
+            self.has_erased = true;
             db.execute_batch("PRAGMA secure_delete = ON")?;
         }
         let messages = changes.new_messages.iter().chain(&changes.scrubbed_messages);
@@ -247,7 +247,7 @@ impl Drop for Writing<'_> {
         if !self.writer.db.is_autocommit() {
             let _ = execute(&self.writer.db, "ROLLBACK");
         }
-        if self.has_scrubbed {
+        if self.has_erased {
             // The write-ahead log still holds the old content. If a reader is in the way, later
             // commits overwrite it.
             let _ = self

@@ -26,6 +26,8 @@ pub struct Item {
     pub read: bool,
     pub seen: bool,
     pub archived: bool,
+    /// Sorts, as text, in the order of the list: a newer item's is higher.
+    pub position: String,
     /// The stored content does not match its checksum, and is left out.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub damaged: bool,
@@ -49,6 +51,7 @@ impl Item {
             read: item.shelf.is_read(),
             seen: item.shelf.is_seen(),
             archived: item.shelf.archived,
+            position: item.position.to_string(),
             damaged,
         }
     }
@@ -123,7 +126,10 @@ pub struct TokenRequest {
 
 /// A duration, or whole seconds as OAuth has it.
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]
-#[serde(untagged, expecting = "not a duration such as \"15m\", nor a number of seconds")]
+#[serde(
+    untagged,
+    expecting = "not a duration such as \"15m\", nor a number of seconds without quotes"
+)]
 pub enum Lifetime {
     Span(Span),
     Seconds(u32),

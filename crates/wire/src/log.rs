@@ -41,7 +41,7 @@ impl Delivery {
             attempts: delivery.attempts,
             next_attempt_at: delivery.next_attempt_at(),
             last_error: delivery.last_error().map(str::to_owned),
-            recalled: delivery.state == State::Recalled,
+            recalled: matches!(delivery.state, State::Recalled(_)),
             erased: matches!(delivery.state, State::Erased(_)),
             created_at: delivery.created_at,
             updated_at: delivery.updated_at,

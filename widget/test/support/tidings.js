@@ -7,7 +7,7 @@ import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 
-const KEY = "the-admin-key-of-the-widget-tests";
+export const KEY = "the-admin-key-of-the-widget-tests";
 const binary =
   process.env.TIDINGS_BIN ??
   fileURLToPath(new URL("../../../target/debug/tidings", import.meta.url));

@@ -15,6 +15,9 @@ use crate::extract::{Path, Query};
 use crate::problem::Result;
 use crate::tokens::Grant;
 
+/// So that one recipient cannot take the room of all.
+const OWN_STREAMS_MAX: usize = 64;
+
 pub fn routes() -> Routes {
     Routes::new().routes(routes!(stream_inbox))
 }
@@ -36,6 +39,7 @@ async fn stream_inbox(
     let inbox = match app.engine.stream(&recipient, query.limit) {
         // A browser gives up for good on any status but 200, and comes back if the stream just ends.
         Err(Error::Busy) => None,
+        _ if grant.is_some() && app.engine.open_streams(&recipient) > OWN_STREAMS_MAX => None,
         inbox => Some(inbox?),
     };
     let time_left =

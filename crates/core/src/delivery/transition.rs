@@ -26,10 +26,8 @@ pub enum Event<'a> {
     Release {
         lapsed: bool,
     },
-    /// Tidings itself put it into an inbox or, at a position, into the feed.
-    Complete {
-        post: Option<Number>,
-    },
+    /// Tidings itself put it into an inbox or into the feed, at this position.
+    Place(Number),
     Replay,
     Cancel,
     /// Like [`Event::Cancel`], and also takes back what Tidings itself delivered.
@@ -70,10 +68,10 @@ impl Delivery {
                 self.attempts -= 1;
                 self.wait(None, now)
             }
-            (Event::Complete { post }, State::Waiting { hold: None, .. }) => {
+            (Event::Place(position), State::Waiting { hold: None, .. }) => {
                 self.attempts += 1;
                 self.log(Outcome::Delivered, None, now);
-                post.map_or(State::Delivered, State::Posted)
+                State::Placed(position)
             }
             (Event::Erase, State::Erased(_)) => return false,
             (Event::Erase, state) => State::Erased(match state.status() {
@@ -84,9 +82,7 @@ impl Delivery {
                 (self.attempts, self.lapses, self.due_at) = (0, 0, now);
                 self.wait(None, now)
             }
-            (Event::Recall, State::Delivered | State::Posted(_)) if self.to.is_local() => {
-                State::Recalled
-            }
+            (Event::Recall, State::Placed(position)) => State::Recalled(position),
             (
                 Event::Cancel | Event::Recall,
                 State::Scheduled | State::Waiting { .. } | State::Leased(_) | State::Dead { .. },

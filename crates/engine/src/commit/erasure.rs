@@ -2,7 +2,6 @@
 
 use tidings_core::address::Address;
 use tidings_core::delivery::{Event, State};
-use tidings_core::feed::Feed;
 use tidings_core::index::{Entry, List, Order, Scan};
 use tidings_core::job::{Erasure, Job, SLICE, Task};
 use tidings_core::number::Number;
@@ -17,11 +16,9 @@ use crate::reading::{numbers, referred, shelved_items};
 impl Commit<'_> {
     pub fn start_erasure(&mut self, recipient: &str) -> Result<Job> {
         self.set.delete_record(Key::profile(recipient))?;
-        self.note_resubscribed(recipient);
-        // The watermark stays, or the next visit would collect the same broadcasts again.
-        let feed: Feed = self.set.record_or_default(&Key::feed())?;
-        let inbox = self.edit_inbox(recipient)?;
-        inbox.watermark = feed.last;
+        // Or the next visit would collect the same broadcasts again.
+        self.skip_feed(recipient)?;
+        let inbox = self.inbox(recipient)?;
         let erasure = Erasure {
             recipient: recipient.into(),
             log_from: Some(Number(0)),
@@ -32,6 +29,7 @@ impl Commit<'_> {
 
     /// The log goes first, so that nothing pending arrives behind the erasure of the items.
     pub(super) fn erase(&mut self, erasure: &mut Erasure, horizon: Number) -> Result<Progress> {
+        self.set.is_erasure = true;
         let recipient = &erasure.recipient;
         if let Some(from) = erasure.log_from {
             let slice = self.erase_deliveries(recipient, from, horizon)?;

@@ -54,13 +54,13 @@ impl Commit<'_> {
     }
 
     fn put_into_inbox(&mut self, recipient: &str, delivery: &Delivery) -> Result<()> {
-        let position = self.inbox(recipient)?.next_position(self.numbers(1));
+        let position = self.inbox(recipient)?.next_position(self.numbers(2));
         let item = Item::new(self.set.head(delivery.message)?, delivery, position, self.now);
         if !self.add_item(recipient, item)? {
             // The delivery counts as one collection, and so did the post that came first.
             self.reach(delivery.message)?.collected -= 1;
         }
-        self.apply(delivery.number, Event::Complete { post: None }).map(|_| ())
+        self.apply(delivery.number, Event::Place(position)).map(|_| ())
     }
 
     fn post(&mut self, delivery: &Delivery) -> Result<()> {
@@ -68,13 +68,13 @@ impl Commit<'_> {
         let item = Item::new(self.set.head(delivery.message)?, delivery, position, self.now);
         let post = Post::new(item, delivery.expires_at(), delivery.to.route() == Route::Broadcast);
         self.set.add_record(Key::post(delivery.to.as_str(), position), post);
-        self.apply(delivery.number, Event::Complete { post: Some(position) }).map(|_| ())
+        self.apply(delivery.number, Event::Place(position)).map(|_| ())
     }
 
     fn add_to_feed(&mut self, audience: &str) -> Result<Number> {
         self.feed_scans.clear();
         self.effects.audiences.insert(audience.into());
-        let fresh = self.numbers(1);
+        let fresh = self.numbers(2);
         Ok(self.set.edit_record::<Feed>(&Key::feed())?.next_position(fresh))
     }
 
@@ -87,7 +87,7 @@ impl Commit<'_> {
     ) -> Result<()> {
         match (to.route(), before) {
             (Route::Inbox { recipient }, _) => self.remove_item_of(recipient, message),
-            (_, Some(State::Posted(post))) => {
+            (_, Some(State::Placed(post))) => {
                 self.set.delete_record(Key::post(to.as_str(), post))?;
                 let position = self.add_to_feed(RECALLS)?;
                 self.set.add_record(Key::post(RECALLS, position), Recall { message, position });
@@ -95,6 +95,14 @@ impl Commit<'_> {
             }
             _ => Ok(()),
         }
+    }
+
+    /// For a change of subscriptions: what was posted until now is not judged by the new ones.
+    pub fn skip_feed(&mut self, recipient: &str) -> Result<()> {
+        let feed: Feed = self.set.record_or_default(&Key::feed())?;
+        self.edit_inbox(recipient)?.watermark = feed.last;
+        self.effects.resubscribed.push(recipient.into());
+        Ok(())
     }
 
     /// Does one slice of bringing an inbox up to date. Returns whether that was all.

@@ -16,6 +16,8 @@ use crate::reading::referred;
 pub struct WorkingSet<'a> {
     transaction: Box<dyn Transaction + 'a>,
     writer: u16,
+    /// See [`Changes::is_erasure`].
+    pub is_erasure: bool,
     ids: Cache<Arc<str>, Option<Number>>,
     heads: Cache<Number, Option<Head>>,
     deliveries: Cache<Number, Tracked<Delivery, Standing>>,
@@ -65,6 +67,7 @@ impl<'a> WorkingSet<'a> {
         Ok(Self {
             transaction: store.begin()?,
             writer: store.writer(),
+            is_erasure: false,
             ids: Cache::default(),
             heads: Cache::default(),
             deliveries: Cache::default(),
@@ -267,6 +270,7 @@ impl<'a> WorkingSet<'a> {
         let records =
             self.changed_records.iter().filter_map(|&index| self.records.known.get_index(index));
         let changes = Changes {
+            is_erasure: self.is_erasure,
             new_messages: self.new_messages.iter().collect(),
             scrubbed_messages: self.scrubbed_messages.iter().collect(),
             deliveries: deliveries

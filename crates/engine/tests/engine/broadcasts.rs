@@ -132,3 +132,21 @@ async fn a_deleted_item_does_not_come_back_by_an_address_that_was_paused() {
         assert_eq!(tidings.reach("twice").await, Reach { collected: 1, read: 0 });
     }
 }
+
+#[tokio::test]
+async fn clearing_joined_at_has_one_effect_whatever_else_the_last_visit_collected() {
+    let tidings = Fixture::start();
+    tidings.send("old", json!({"to": "broadcast"})).await;
+    tidings.advance(Span(1)).await;
+    tidings.send("new", json!({"to": "broadcast:busy"})).await;
+    let mut has_old = Vec::new();
+    for recipient in ["quiet:ana", "busy:bo"] {
+        for joined_at in [Some(tidings.now()), None] {
+            let patch = parse(json!({"joined_at": joined_at}));
+            tidings.engine.patch_profile(recipient, patch).await.unwrap();
+            tidings.engine.counts(recipient).await.unwrap();
+        }
+        has_old.push(tidings.engine.item(recipient, "old").await.is_ok());
+    }
+    assert_eq!(has_old[0], has_old[1]);
+}

@@ -66,3 +66,14 @@ async fn a_resumed_inbox_is_in_the_order_that_its_items_came_due() {
     tidings.set_paused("inbox", false).await;
     assert_eq!(tidings.inbox().await, ["second", "first"]);
 }
+
+#[tokio::test]
+async fn marking_until_a_delayed_item_that_was_deleted_covers_all_that_came_due_before_it() {
+    let tidings = Fixture::start();
+    tidings.send("delayed", json!({"to": "inbox:ana", "delay": "1h"})).await;
+    tidings.send("older", json!({"to": "inbox:ana"})).await;
+    tidings.advance(Span::hours(1)).await;
+    tidings.engine.delete_item("ana", "delayed").await.unwrap();
+    let mark = parse(json!({"all": true, "until": "delayed", "read": true}));
+    assert_eq!(tidings.engine.mark("ana", mark).await.unwrap(), counts(1, 0, 0));
+}

@@ -50,6 +50,7 @@ pub fn add(
         samples.iter().map(|one| DeliveryChange { delivery: &one.delivery, before: None });
     let changes = Changes {
         scrubbed_messages: Vec::new(),
+        is_erasure: false,
         new_messages: samples.iter().map(|one| &one.message).collect(),
         deliveries: deliveries.collect(),
         records: Vec::new(),

@@ -107,3 +107,13 @@ async fn erasure_leaves_the_text_in_no_file_of_the_store() {
     assert!(is_on_disk(&server, "secret of bob"));
     assert!(!is_on_disk(&server, "secret of alice"));
 }
+
+#[tokio::test]
+async fn erasure_leaves_the_profile_in_no_file_of_the_store() {
+    let mut server = Server::start();
+    patch_profile(&server, json!({"name": "Alice Liddell"})).await.ok();
+    assert!(is_on_disk(&server, "Liddell"));
+    server.delete("/v1/inboxes/alice").await.ok();
+    server.process.end(Signal::KILL);
+    assert!(!is_on_disk(&server, "Liddell"));
+}
