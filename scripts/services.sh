@@ -213,9 +213,9 @@ postgres_install() {
 
 postgres_prepare() {
   choose_port port
-  password >password
-  ((EUID != 0)) || chown postgres . password
-  "${as_postgres[@]}" "$(postgres_bin)/initdb" --pgdata data --username tidings --pwfile password \
+  password >pwfile
+  ((EUID != 0)) || chown postgres . pwfile
+  "${as_postgres[@]}" "$(postgres_bin)/initdb" --pgdata data --username tidings --pwfile pwfile \
     --auth scram-sha-256 --encoding UTF8 --locale C.UTF-8 --no-sync &>log || fail "initdb failed: $(tail log)"
   setting POSTGRES "postgres://tidings:$(password)@127.0.0.1:$(<port)/postgres"
 }
