@@ -29,3 +29,9 @@ pub async fn outage(server: &Server, destination: &str) -> String {
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
 }
+
+/// Whether `tidings check` passes with this server's configuration, and what it prints.
+pub async fn check(server: &Server) -> (bool, String) {
+    let output = tokio::process::Command::from(server.cli()).arg("check").output().await.unwrap();
+    (output.status.success(), String::from_utf8([output.stdout, output.stderr].concat()).unwrap())
+}

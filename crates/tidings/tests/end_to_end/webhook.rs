@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use serde_json::{Value, json};
 
 use crate::calls::text;
-use crate::mock_outcomes::{ended, outage, outcomes};
+use crate::mock_outcomes::{check, ended, outage, outcomes};
 use crate::mock_tls::Certificate;
 use crate::server::Server;
 use crate::services::setting;
@@ -242,16 +242,19 @@ async fn an_outage_spends_no_attempt_and_shows_no_secret() {
 
 #[tokio::test]
 async fn https_needs_a_certificate_that_is_trusted() {
-    let certificate = Certificate::of("127.0.0.1");
+    let (certificate, another) = (Certificate::of("127.0.0.1"), Certificate::of("127.0.0.1"));
     let endpoint = Endpoint::on(closed_port(), Some(certificate.clone()), ok);
     let url = format!("https://{}", endpoint.address);
     let server = Server::with_config(
         &(webhook("hook", &url, &certificate.ca_file())
-            + &webhook("wary", &url, &Certificate::of("127.0.0.1").ca_file())),
+            + &webhook("wary", &url, &another.ca_file())),
     );
     server.send(json!({"to": "wary"})).await;
     let error = outage(&server, "wary").await;
     assert!(error.contains("certificate"), "{error}");
+
+    let (passes, said) = check(&server).await;
+    assert!(!passes && said.contains("connected to") && said.contains("certificate"), "{said}");
 
     assert_eq!(deliver(&server, "m").await["status"], "delivered");
     assert_eq!(endpoint.requests(1).await.len(), 1);
