@@ -2,13 +2,17 @@
 
 mod batches;
 mod bench;
+mod check;
 mod destinations;
 mod failure;
 mod filter;
 mod inbox;
+mod list;
 mod log;
 mod message_file;
+mod outbox;
 mod output;
+mod preview;
 mod queue;
 mod send;
 mod serve;
@@ -21,7 +25,7 @@ use serde::Serialize;
 use tidings_client::Client;
 
 use crate::admin_key;
-use crate::config::ConfigArgs;
+use crate::config::{Config, ConfigArgs};
 
 /// Hand over a message once, and Tidings delivers it.
 #[derive(Parser)]
@@ -37,7 +41,9 @@ pub struct Cli {
 enum Command {
     /// Run the server
     Serve(serve::Serve),
-    /// Send a message, or a file of them
+    /// Check the configuration and the templates, and try each connection
+    Check(check::Check),
+    /// Send a message, a file of them, or one for each row of a list
     Send(Box<WithServer<send::Send>>),
     /// Show a message, its deliveries and each attempt
     Status(WithServer<status::ShowStatus>),
@@ -63,6 +69,11 @@ enum Command {
     Pull(WithServer<queue::PullQueue>),
     /// Answer for pulled deliveries
     Settle(WithServer<queue::SettleQueue>),
+    /// Fill in a template, and send nothing
+    Preview(preview::Preview),
+    /// Set up an outbox table
+    #[command(subcommand)]
+    Outbox(outbox::Outbox),
     /// Print the OpenAPI description of the HTTP API
     Openapi,
     /// Measure how many queue messages a second a server takes from send to ack
@@ -103,6 +114,8 @@ impl Cli {
         let config = self.config;
         let outcome = match self.command {
             Command::Serve(serve) => return serve.run(config.load()?),
+            Command::Check(check) => block_on(check.run(config.load()?)),
+            Command::Send(send) if send.command.list.is_given() => send.run_list(config),
             Command::Send(command) => command.run(config),
             Command::Status(command) => command.run(config),
             Command::Recall(command) => command.run(config),
@@ -116,6 +129,8 @@ impl Cli {
             Command::Inbox(command) => command.run(config),
             Command::Pull(command) => command.run(config),
             Command::Settle(command) => command.run(config),
+            Command::Preview(preview) => preview.run(&config.load()?),
+            Command::Outbox(outbox) => outbox.run(),
             Command::Openapi => output::line(&tidings_api::openapi().to_pretty_json()?),
             Command::Bench(command) => command.run(config),
         };
@@ -125,12 +140,32 @@ impl Cli {
 
 impl<T: Args + Run> WithServer<T> {
     fn run(self, config: ConfigArgs) -> Result<()> {
-        let config = config.load()?;
-        let url = self.server.unwrap_or_else(|| config.local_url());
-        let client = Client::new(&url, &admin_key::find(&config.store)?)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        runtime.block_on(self.command.run(&Session { client, json: self.json }))
+        let session = self.session(&config.load()?)?;
+        block_on(self.command.run(&session))
     }
+
+    fn session(&self, config: &Config) -> Result<Session> {
+        let url = self.server.clone().unwrap_or_else(|| config.local_url());
+        let client = Client::new(&url, &admin_key::find(&config.store)?)?;
+        Ok(Session { client, json: self.json })
+    }
+}
+
+impl WithServer<send::Send> {
+    fn run_list(self, config: ConfigArgs) -> Result<()> {
+        let config = config.load()?;
+        let session = (!self.command.list.dry_run).then(|| self.session(&config)).transpose()?;
+        let send::Send { list, fields, .. } = self.command;
+        block_on(list.send(fields.try_into()?, &config, session.as_ref()))
+    }
+}
+
+fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(command);
+    // A name lookup that was given up on must not keep the program from ending.
+    runtime.shutdown_background();
+    outcome
 }
 
 impl Session {

@@ -61,14 +61,14 @@ async fn send_all(
 }
 
 /// As many as fit, so that input within the limits is stored whole or not at all.
-fn next_batch(
+pub fn next_batch(
     messages: &mut Peekable<impl Iterator<Item = Result<Message>>>,
 ) -> Result<Vec<Message>> {
     let mut batch = Vec::new();
     let (mut deliveries, mut bytes) = (0, ENVELOPE.len());
     while let Some(next) = messages.peek() {
         if let Ok(message) = next {
-            deliveries += message.to.len().max(1);
+            deliveries += message.to.len().max(1) + message.cc.len();
             bytes += serde_json::to_vec(message)?.len() + ",".len();
         }
         if !batch.is_empty() && (deliveries > BATCH_DELIVERIES_MAX || bytes > REQUEST_BYTES_MAX) {

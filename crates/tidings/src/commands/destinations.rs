@@ -53,7 +53,7 @@ fn roughly(age: Span) -> Span {
 
 impl Row for Destination {
     const HEADER: &[&str] =
-        &["NAME", "HEALTH", "PENDING", "IN_FLIGHT", "DELIVERED", "DEAD", "OLDEST"];
+        &["NAME", "HEALTH", "PENDING", "IN_FLIGHT", "DELIVERED", "DEAD", "OLDEST", "ERROR"];
 
     fn cells(&self) -> Vec<String> {
         vec![
@@ -64,6 +64,7 @@ impl Row for Destination {
             self.delivered.to_string(),
             self.dead.to_string(),
             or_dash(self.oldest_age_ms.map(Span).map(roughly)),
+            or_dash(self.error.as_ref()),
         ]
     }
 }

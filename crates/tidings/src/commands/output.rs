@@ -150,6 +150,14 @@ pub fn escape(text: &str) -> String {
     replace_steering(text, |character| character.escape_default().to_string())
 }
 
+/// Keeps line breaks and tabs.
+pub fn escape_lines(text: &str) -> String {
+    replace_steering(text, |character| match character {
+        '\n' | '\t' => character.to_string(),
+        _ => character.escape_default().to_string(),
+    })
+}
+
 /// One line, which reads back as the same value.
 pub fn json(value: &impl Serialize) -> Result<String> {
     Ok(replace_steering(&serde_json::to_string(value)?, |character| match character {

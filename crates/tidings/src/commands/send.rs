@@ -1,13 +1,19 @@
 //! `tidings send`.
 
-use std::path::PathBuf;
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
-use tidings_client::{Accepted, Address, Binary, Image, Message, Sender, Span, Time, Timestamp};
+use tidings_client::{
+    Accepted, Address, Attachment, Binary, Image, Message, Sender, Span, Time, Timestamp,
+};
+use tidings_core::limits::REQUEST_BYTES_MAX;
 
+use super::list::List;
 use super::output::{Row, table};
 use super::status::{Patience, show_message};
 use super::{Run, Session, batches, message_file};
@@ -20,12 +26,14 @@ pub struct Send {
     #[command(flatten)]
     patience: Patience,
     #[command(flatten)]
-    fields: Fields,
+    pub fields: Fields,
+    #[command(flatten)]
+    pub list: List,
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "Message")]
-struct Fields {
+pub struct Fields {
     /// Such as inbox:alice or queue:chat. Repeat it for several
     #[arg(long, value_name = "ADDRESS", required_unless_present = "file")]
     to: Vec<Address>,
@@ -38,6 +46,24 @@ struct Fields {
     /// The body
     #[arg(long, allow_hyphen_values = true)]
     text: Option<String>,
+    /// The body as HTML, for e-mail
+    #[arg(long, allow_hyphen_values = true)]
+    html: Option<String>,
+    /// Who gets a copy of an e-mail. Repeat it for several
+    #[arg(long, value_name = "MAILBOX")]
+    cc: Vec<String>,
+    /// Where answers to an e-mail go
+    #[arg(long, value_name = "MAILBOX")]
+    reply_to: Option<String>,
+    /// A file to attach to an e-mail. Repeat it for several
+    #[arg(long, value_name = "FILE")]
+    attach: Vec<PathBuf>,
+    /// Fills in whichever of the title, text and HTML is not given
+    #[arg(long, value_name = "NAME")]
+    template: Option<String>,
+    /// An object, whose members the template sees by name
+    #[arg(long, value_name = "JSON", value_parser = json::<Box<RawValue>>)]
+    vars: Option<Box<RawValue>>,
     /// Where a click on the message leads
     #[arg(long)]
     url: Option<String>,
@@ -85,7 +111,7 @@ struct Fields {
     remove_after: Option<Span>,
 }
 
-fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+pub fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_str(text).map_err(|error| format!("cannot read it as JSON: {error}"))
 }
 
@@ -95,7 +121,7 @@ impl Run for Send {
         if let Some(file) = &self.file {
             return batches::send(session, message_file::read(file)?, wait).await;
         }
-        let accepted = session.client.send(&self.fields.into()).await?;
+        let accepted = session.client.send(&self.fields.try_into()?).await?;
         if wait.is_none() {
             return session.show(&accepted, |accepted| table(std::slice::from_ref(accepted)));
         }
@@ -104,14 +130,39 @@ impl Run for Send {
     }
 }
 
-impl From<Fields> for Message {
-    fn from(fields: Fields) -> Self {
-        Self {
+/// Its type follows the ending of its name.
+fn attachment(file: &Path) -> Result<Attachment> {
+    let mut content = Vec::new();
+    File::open(file)?.take(REQUEST_BYTES_MAX as u64).read_to_end(&mut content)?;
+    // Base64 makes four bytes of three.
+    ensure!(content.len() < REQUEST_BYTES_MAX / 4 * 3, "12 MiB or more; send a link instead");
+    Ok(Attachment {
+        name: file.file_name().unwrap_or_default().to_string_lossy().into_owned(),
+        content_type: mime_guess::from_path(file).first_raw().map(str::to_owned),
+        content: Binary(content),
+    })
+}
+
+impl TryFrom<Fields> for Message {
+    type Error = anyhow::Error;
+
+    fn try_from(fields: Fields) -> Result<Self> {
+        let attachments = fields.attach.iter().map(|file| {
+            attachment(file).with_context(|| format!("cannot attach {}", file.display()))
+        });
+        let attachments = attachments.collect::<Result<Vec<_>>>()?;
+        Ok(Self {
             id: fields.id,
             to: fields.to,
             kind: fields.kind,
             title: fields.title,
             text: fields.text,
+            html: fields.html,
+            cc: fields.cc,
+            reply_to: fields.reply_to,
+            attachments: (!attachments.is_empty()).then_some(attachments),
+            template: fields.template,
+            vars: fields.vars,
             url: fields.url,
             category: fields.category,
             data: fields.data,
@@ -126,7 +177,7 @@ impl From<Fields> for Message {
             send_at: fields.send_at,
             ttl: fields.ttl,
             remove_after: fields.remove_after,
-        }
+        })
     }
 }
 

@@ -80,7 +80,8 @@ fn describe(status: &MessageStatus) -> String {
 struct AttemptRow<'a>(&'a Address, &'a Attempt);
 
 impl Row for AttemptRow<'_> {
-    const HEADER: &'static [&'static str] = &["TO", "ATTEMPT", "ENDED", "OUTCOME", "ERROR"];
+    const HEADER: &'static [&'static str] =
+        &["TO", "ATTEMPT", "ENDED", "OUTCOME", "ANSWER", "ERROR"];
 
     fn cells(&self) -> Vec<String> {
         let Self(to, attempt) = self;
@@ -89,6 +90,7 @@ impl Row for AttemptRow<'_> {
             attempt.attempt.to_string(),
             attempt.at.to_string(),
             word(attempt.outcome),
+            or_dash(attempt.answer.as_ref()),
             or_dash(attempt.error.as_ref()),
         ]
     }

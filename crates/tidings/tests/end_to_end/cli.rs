@@ -1,5 +1,6 @@
 //! The command line, against a running server.
 
+use std::path::Path;
 use std::process::{Command, Output};
 
 use rustix::process::Signal;
@@ -7,31 +8,31 @@ use serde_json::{Value, json};
 
 use crate::server::{Server, tidings};
 
-fn command(server: &Server, line: &str) -> Command {
+pub fn command(server: &Server, line: &str) -> Command {
     let mut command = server.cli();
     command.args(shlex::split(line).unwrap());
     command
 }
 
-fn succeeded(output: Output) -> String {
+pub fn succeeded(output: Output) -> String {
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()
 }
 
-fn failed(output: Output) -> String {
+pub fn failed(output: Output) -> String {
     assert!(matches!(output.status.code(), Some(1 | 2)), "{output:?}");
     String::from_utf8(output.stderr).unwrap()
 }
 
-fn text(server: &Server, line: &str) -> String {
+pub fn text(server: &Server, line: &str) -> String {
     succeeded(command(server, line).output().unwrap())
 }
 
-fn answer(server: &Server, line: &str) -> Value {
+pub fn answer(server: &Server, line: &str) -> Value {
     serde_json::from_str(&text(server, &format!("{line} --json"))).unwrap()
 }
 
-fn error(server: &Server, line: &str) -> String {
+pub fn error(server: &Server, line: &str) -> String {
     failed(command(server, line).output().unwrap())
 }
 
@@ -54,7 +55,7 @@ fn to_many_queues() -> Value {
     json!({"to": (0..1_000).map(|queue| format!("queue:{queue}")).collect::<Vec<_>>()})
 }
 
-fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
+pub fn each<'a>(list: &'a Value, field: &str) -> Vec<&'a str> {
     list.as_array().unwrap().iter().map(|one| one[field].as_str().unwrap()).collect()
 }
 
@@ -83,6 +84,68 @@ async fn each_flag_of_send_sets_its_field() {
     });
     assert_eq!(status, sent);
     assert_eq!(each(&answer(&server, "recall m")["deliveries"], "status"), ["cancelled"; 2]);
+}
+
+/// Writes the parts of `templates/welcome`.
+pub fn write_template(folder: &Path, parts: &[(&str, &str)]) {
+    let folder = folder.join("templates/welcome");
+    std::fs::create_dir_all(&folder).unwrap();
+    for (name, content) in parts {
+        std::fs::write(folder.join(name), content).unwrap();
+    }
+}
+
+/// Runs it with no server and no key.
+pub fn offline(folder: &Path, line: &str) -> Output {
+    tidings(folder).args(shlex::split(line).unwrap()).output().unwrap()
+}
+
+#[test]
+fn send_takes_the_fields_of_a_mail() {
+    let mut server = Server::start();
+    write_template(server.folder.path(), &[("title.txt", "Hi {{ name }}")]);
+    server.kill_and_restart();
+    std::fs::write(server.folder.path().join("plan.pdf"), [0, 1]).unwrap();
+    let send = r#"send --to queue:q --id m --html <p> --cc a@example.com --cc b@example.com
+        --reply-to c@example.com --attach ./plan.pdf --template welcome --vars '{"name": "Ana"}'"#;
+    text(&server, send);
+    let status = answer(&server, "status m");
+    assert_eq!(
+        json!(["title", "html", "cc", "reply_to", "attachments"].map(|field| &status[field])),
+        json!([
+            "Hi Ana", "<p>", ["a@example.com", "b@example.com"], "c@example.com",
+            [{"name": "plan.pdf", "content_type": "application/pdf", "content": "AAE="}],
+        ])
+    );
+    assert!(error(&server, "send --to queue:q --attach lost.pdf").contains("attach lost.pdf"));
+}
+
+#[test]
+fn preview_fills_in_a_local_template() {
+    let folder = tempfile::tempdir().unwrap();
+    let parts = [("title.txt", "Hi {{ name }}"), ("body.html", "<p>\n{{ name }} {{ data.n }}")];
+    write_template(folder.path(), &parts);
+    let preview = |rest| {
+        let line = format!(r#"preview welcome --vars '{{"name": "A&B"}}' {rest}"#);
+        offline(folder.path(), &line)
+    };
+    assert_eq!(
+        succeeded(preview(r#"--data '{"n": 1}'"#)),
+        "--- title ---\nHi A&B\n--- html ---\n<p>\nA&amp;B 1\n"
+    );
+    assert_eq!(succeeded(preview(r#"--data '{"n": 1}' --part title"#)), "Hi A&B\n");
+    assert!(failed(preview(r#"--data '{"n": 1}' --part text"#)).contains("no text part"));
+    assert!(failed(preview("")).contains("welcome/body.html"));
+}
+
+#[test]
+fn the_outbox_schema_needs_no_server() {
+    let folder = tempfile::tempdir().unwrap();
+    let [postgres, mysql] = ["postgres", "mysql"]
+        .map(|database| succeeded(offline(folder.path(), &format!("outbox schema {database}"))));
+    assert!(postgres.contains("tidings_outbox") && postgres.contains("gen_random_uuid"));
+    assert!(mysql.contains("tidings_outbox") && mysql.contains("AUTO_INCREMENT"));
+    assert!(failed(offline(folder.path(), "outbox schema oracle")).contains("postgres"));
 }
 
 #[test]

@@ -97,7 +97,7 @@ pub async fn count(session: &Session, recipient: &str) -> Result<()> {
 }
 
 pub async fn show(session: &Session, recipient: &str, id: &str) -> Result<()> {
-    session.show(&session.client.item(recipient, id).await?, |item| fields(item, &[]))
+    session.show(&session.client.item(recipient, id).await?, |item| fields(item, &["position"]))
 }
 
 pub async fn poll(session: &Session, recipient: &str) -> Result<()> {

@@ -1,0 +1,83 @@
+//! `tidings check`: reads the configuration, and tries each connection.
+
+use anyhow::{Result, ensure};
+use clap::Args;
+use futures_util::future::{join, join_all};
+use serde::Serialize;
+use serde_json::json;
+use tidings_client::Span;
+
+use super::output::{Listing, Row, ignore_closed, note};
+use crate::config::Config;
+
+#[derive(Args)]
+pub struct Check {
+    /// How long to wait for each connection
+    #[arg(long, value_name = "DURATION", default_value = "15s")]
+    timeout: Span,
+    /// Print JSON in place of a table
+    #[arg(long)]
+    json: bool,
+}
+
+#[derive(Serialize)]
+struct Finding {
+    kind: &'static str,
+    name: String,
+    ok: bool,
+    detail: String,
+}
+
+impl Check {
+    pub async fn run(self, config: Config) -> Result<()> {
+        let options = config.engine_options()?;
+        let templates = options.templates.names().iter();
+        let templates = templates.map(|name| Finding::new("template", name, Ok("compiles".into())));
+        let outlets = options.outlets.iter();
+        let outlets =
+            outlets.map(|(name, outlet)| self.probe("destination", name, outlet.connector.check()));
+        let inlets = options.inlets.iter();
+        let inlets = inlets.map(|(name, inlet)| self.probe("source", name, inlet.source.check()));
+        let (outlets, inlets) = join(join_all(outlets), join_all(inlets)).await;
+        let findings: Vec<_> = templates.chain(outlets).chain(inlets).collect();
+
+        let failed = findings.iter().filter(|finding| !finding.ok).count();
+        let mut listing = Listing::new(self.json, "items");
+        // The exit status must tell the result even if nobody reads the lines.
+        let listed = listing.add(&findings);
+        ignore_closed(listed.and_then(|()| listing.finish(&[("ok", json!(failed == 0))])))?;
+        ensure!(failed == 0, "{failed} of {} checks failed", findings.len());
+        if findings.is_empty() && !self.json {
+            note("The configuration is valid. It has no templates, destinations or sources.");
+        }
+        Ok(())
+    }
+
+    async fn probe(
+        &self,
+        kind: &'static str,
+        name: &str,
+        check: impl Future<Output = Result<String, String>>,
+    ) -> Finding {
+        let outcome = tokio::time::timeout(self.timeout.into(), check).await;
+        let outcome = outcome.unwrap_or_else(|_| Err(format!("no answer in {}", self.timeout)));
+        Finding::new(kind, name, outcome)
+    }
+}
+
+impl Finding {
+    fn new(kind: &'static str, name: &str, outcome: Result<String, String>) -> Self {
+        let ok = outcome.is_ok();
+        let (Ok(detail) | Err(detail)) = outcome;
+        Self { kind, name: name.to_owned(), ok, detail }
+    }
+}
+
+impl Row for Finding {
+    const HEADER: &[&str] = &["KIND", "NAME", "RESULT", "DETAIL"];
+
+    fn cells(&self) -> Vec<String> {
+        let result = if self.ok { "ok" } else { "failed" };
+        [self.kind, &self.name, result, &self.detail].map(str::to_owned).into()
+    }
+}

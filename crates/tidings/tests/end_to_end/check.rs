@@ -1,0 +1,49 @@
+//! `tidings check`, with no server and no key.
+
+use std::net::TcpListener;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::cli::{each, failed, offline, succeeded, write_template};
+
+fn folder_with(config: &str) -> TempDir {
+    let folder = tempfile::tempdir().unwrap();
+    std::fs::write(folder.path().join("tidings.toml"), config).unwrap();
+    write_template(folder.path(), &[("title.txt", "Hi {{ name }}")]);
+    folder
+}
+
+#[test]
+fn a_sound_set_up_passes_and_leaves_nothing_behind() {
+    let folder = folder_with("");
+    let lines = succeeded(offline(folder.path(), "check"));
+    assert!(lines.lines().any(|line| line.contains("welcome") && line.contains(" ok ")), "{lines}");
+    assert!(!folder.path().join("tidings-data").exists());
+}
+
+#[test]
+fn a_fault_in_the_file_or_a_template_is_placed() {
+    let folder = folder_with("\nlisen = 1");
+    assert!(failed(offline(folder.path(), "check")).contains("line 2"));
+    let folder = folder_with("");
+    write_template(folder.path(), &[("text.txt", "{{ name")]);
+    assert!(failed(offline(folder.path(), "check")).contains("welcome/text.txt"));
+}
+
+#[test]
+fn every_connection_is_reported_though_none_answers() {
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let address = silent.local_addr().unwrap();
+    let folder = folder_with(&format!(
+        r#"destinations.mail = {{ kind = "smtp", url = "smtp://{address}", from = "hr@example.com" }}
+           sources.hr = {{ kind = "rabbitmq", url = "amqp://ana:hunter2@{address}", queue = "q" }}"#
+    ));
+    let output = offline(folder.path(), "check --timeout 200ms --json");
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert!(failed(output).contains("2 of 3 checks failed"));
+    assert_eq!(report["ok"], false);
+    assert_eq!(each(&report["items"], "name"), ["welcome", "mail", "source:hr"]);
+    assert_eq!(each(&report["items"], "detail")[1..], ["no answer in 200ms"; 2]);
+    assert!(!report.to_string().contains("hunter2"));
+}
