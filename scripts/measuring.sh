@@ -1,6 +1,7 @@
 # shellcheck shell=bash
 # What the benchmarks share: a scratch folder, and one server at a time on loopback.
 # The stores go under TMPDIR, which must be on a real disk for fsync to count.
+# Set `features` before sourcing it to build Tidings with those Cargo features.
 
 source scripts/lib.sh
 need curl curl
@@ -10,11 +11,18 @@ port=${PORT:-14222}
 address=127.0.0.1:$port
 export TIDINGS_URL=http://$address TIDINGS_API_KEY=a-key-for-this-benchmark-only
 
-cargo build --release --locked --target-dir target
+cargo build --release --locked --target-dir target --features "${features:-}"
 
 scratch=$(mktemp -d)
 pid=
-trap 'stop TERM; rm -rf "$scratch"' EXIT
+clean_up() {
+  stop TERM
+  rm -rf "$scratch"
+}
+trap clean_up EXIT
+
+listening() { (: <>"/dev/tcp/127.0.0.1/$1") 2>/dev/null; }
+check_port_is_free() { if listening "$1"; then fail "port $1 is in use: set PORT"; fi; }
 
 Tidings_serve() { exec target/release/tidings serve --listen "$address" --store "$1"; }
 Tidings_ready() { curl -fs --noproxy '*' --max-time 1 -o /dev/null "$TIDINGS_URL/readyz"; }
@@ -22,7 +30,7 @@ Tidings_ready() { curl -fs --noproxy '*' --max-time 1 -o /dev/null "$TIDINGS_URL
 # start NAME: runs NAME_serve on the scratch store, and waits for NAME_ready.
 start() {
   local deadline=$((SECONDS + 30))
-  if (: <>"/dev/tcp/127.0.0.1/$port") 2>/dev/null; then fail "port $port is in use: set PORT"; fi
+  check_port_is_free "$port"
   "$1_serve" "$scratch/store" >"$scratch/log" 2>&1 &
   pid=$!
   until "$1_ready"; do
