@@ -8,6 +8,7 @@ mod messages;
 mod queues;
 mod recipients;
 mod stream;
+mod templates;
 mod widget;
 
 use std::sync::Arc;
@@ -42,6 +43,7 @@ fn keyed_routes() -> Routes {
         queues::routes(),
         recipients::routes(),
         log::routes(),
+        templates::routes(),
         destinations::routes(),
     ];
     groups.into_iter().fold(Routes::new(), Routes::merge)

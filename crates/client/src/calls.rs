@@ -34,6 +34,11 @@ impl Client {
         Ok(answer::<BatchResults>(request).await?.results)
     }
 
+    /// Fills in a template, and sends nothing.
+    pub async fn preview(&self, template: &str, preview: &Preview) -> Result<Rendered> {
+        answer(self.post(&["templates", template, "preview"])?.json(preview)).await
+    }
+
     /// With `wait`, answers once every delivery has ended.
     pub async fn message(&self, id: &str, wait: Option<Span>) -> Result<MessageStatus> {
         answer(self.request(Method::GET, &["messages", id], wait)?.query(&Wait { wait })).await

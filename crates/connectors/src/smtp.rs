@@ -48,62 +48,40 @@ impl Mailer {
         let from = mailbox::parse("from", &settings.from)?;
         let transport =
             Transport::new(Relay::new(&settings, context)?, from.email.clone(), context);
-        Ok(Self {
-            name: context.name.to_owned(),
-            from,
-            transport,
-        })
+        Ok(Self { name: context.name.to_owned(), from, transport })
     }
 
     fn mailbox(&self, place: Option<&str>) -> Result<Mailbox, Invalid> {
         let place = place.ok_or_else(|| {
             let example = format!("{}:ana@example.com", self.name);
-            Invalid::new(
-                "to",
-                format!("needs a mailbox after a colon, as in {example:?}"),
-            )
+            Invalid::new("to", format!("needs a mailbox after a colon, as in {example:?}"))
         })?;
         mailbox::parse("to", place)
     }
 
     /// The place whose mail the `cc` mailboxes get a copy of.
     fn first_place<'a>(&self, message: &'a Message) -> Option<&'a str> {
-        message
-            .to
-            .iter()
-            .find(|to| to.destination() == self.name)?
-            .place()
+        message.to.iter().find(|to| to.destination() == self.name)?.place()
     }
 
     /// The recipient, and what to send there.
     fn compose(&self, parcel: &Parcel) -> Result<(Address, Vec<u8>), Invalid> {
-        let Parcel {
-            to,
-            content,
-            stored,
-            accepted_at,
-            ..
-        } = parcel;
+        let Parcel { to, content, stored, accepted_at, .. } = parcel;
         let recipient = self.mailbox(to.place())?;
         let is_copy = !content.to.contains(to);
-        let shown = if is_copy {
-            self.mailbox(self.first_place(content))?
-        } else {
-            recipient.clone()
-        };
-        let due_at = content
-            .send_at
-            .unwrap_or(*accepted_at + content.delay.unwrap_or_default());
+        let shown =
+            if is_copy { self.mailbox(self.first_place(content))? } else { recipient.clone() };
+        let due_at = content.send_at.unwrap_or(*accepted_at + content.delay.unwrap_or_default());
         let mail = Draft::new(content)?
-            .write(
-                &stored.head.id,
-                due_at.max(*accepted_at),
-                &self.from,
-                &shown,
-            )
+            .write(&stored.head.id, due_at.max(*accepted_at), &self.from, &shown)
             .map_err(|error| Invalid::new("message", error))?;
         Ok((recipient.email, mail))
     }
+}
+
+/// Checks one mailbox, with or without a display name, as a send would.
+pub fn check_mailbox(field: &str, text: &str) -> Result<(), Invalid> {
+    mailbox::parse(field, text).map(drop)
 }
 
 #[async_trait]
@@ -115,11 +93,7 @@ impl Connector for Mailer {
             return Ok(Vec::new());
         }
         Draft::new(message)?;
-        Ok(message
-            .cc
-            .iter()
-            .map(|mailbox| mailbox.trim().to_owned())
-            .collect())
+        Ok(message.cc.iter().map(|mailbox| mailbox.trim().to_owned()).collect())
     }
 
     async fn send(&self, parcel: &Parcel) -> Report {

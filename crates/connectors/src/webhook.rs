@@ -20,6 +20,7 @@ use tokio::time::{Instant, timeout};
 use self::endpoint::Endpoint;
 use self::signing::Signer;
 use crate::format::Format;
+use crate::settings::check_login;
 use crate::{Context, describe};
 
 const AGENT: &str = concat!("Tidings/", env!("CARGO_PKG_VERSION"));
@@ -57,6 +58,7 @@ pub struct Webhook {
 impl Webhook {
     pub fn new(settings: Settings, context: &Context) -> Result<Self, Invalid> {
         let Settings { url, secret, format, headers, ca_file } = settings;
+        check_login(&url)?;
         let endpoint =
             Endpoint::new(url, ca_file.map(|file| context.folder.join(file)).as_deref())?;
         let client = Client::builder()
@@ -153,6 +155,12 @@ fn secrets(url: &Url, headers: &BTreeMap<String, String>, keys: &[String]) -> Ve
     let values = query.map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
     // The last word leaves out a scheme such as `Bearer`.
     let tokens = headers.values().filter_map(|value| value.split_whitespace().next_back());
-    let all = values.chain(tokens).chain(url.password()).chain(keys.iter().map(String::as_str));
+    // Services put a long token in the path, and error pages quote the path.
+    let segments = url.path().split('/').filter(|segment| segment.len() >= 16);
+    let all = values
+        .chain(segments)
+        .chain(tokens)
+        .chain(url.password())
+        .chain(keys.iter().map(String::as_str));
     all.filter(|secret| secret.len() >= SECRET_BYTES_MIN).map(str::to_owned).collect()
 }

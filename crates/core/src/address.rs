@@ -6,13 +6,17 @@ use compact_str::format_compact;
 use serde::{Deserialize, Serialize};
 
 use crate::Name;
-use crate::invalid::{Invalid, check_name};
+use crate::invalid::{Invalid, check_name, check_text};
+use crate::limits::PLACE_BYTES_MAX;
 use crate::text::{excerpt, plain_schema};
 
 pub const INBOX: &str = "inbox";
 const BROADCAST: &str = "broadcast";
 const TOPIC: &str = "topic";
 const QUEUE: &str = "queue";
+const SOURCE: &str = "source";
+/// No configured destination may have one of these names.
+pub const BUILT_IN: [&str; 5] = [INBOX, BROADCAST, TOPIC, QUEUE, SOURCE];
 
 /// One entry of `to`: a destination and, after the colon, a place within it.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -27,11 +31,18 @@ plain_schema!(
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Route<'a> {
-    Inbox { recipient: &'a str },
+    Inbox {
+        recipient: &'a str,
+    },
     Broadcast,
     Topic,
-    Queue { name: &'a str },
-    Unknown { destination: &'a str },
+    Queue {
+        name: &'a str,
+    },
+    /// Holds what a source fetched and could not turn into a message.
+    Source,
+    /// Any other destination. Whether there is one of that name is for the configuration to say.
+    Configured,
 }
 
 impl Address {
@@ -51,6 +62,10 @@ impl Address {
         Self(format_compact!("{QUEUE}:{name}"))
     }
 
+    pub fn source(name: &str) -> Self {
+        Self(format_compact!("{SOURCE}:{name}"))
+    }
+
     pub fn as_str(&self) -> &str {
         &self.0
     }
@@ -68,17 +83,33 @@ impl Address {
             (INBOX, recipient) => Route::Inbox { recipient: recipient.unwrap_or_default() },
             (BROADCAST, _) => Route::Broadcast,
             (TOPIC, _) => Route::Topic,
-            (destination, _) => Route::Unknown { destination },
+            (SOURCE, _) => Route::Source,
+            _ => Route::Configured,
         }
     }
 
-    /// The name under which its deliveries are counted, ordered and paused. Each queue is a
-    /// destination of its own.
+    /// The name under which its deliveries are counted, ordered and paused. Each queue and each
+    /// source is a destination of its own.
     pub fn destination(&self) -> &str {
         match self.parts() {
-            (QUEUE, _) => &self.0,
+            (QUEUE | SOURCE, _) => &self.0,
             (destination, _) => destination,
         }
+    }
+
+    /// What follows the destination and its colon.
+    pub fn place(&self) -> Option<&str> {
+        self.0.get(self.destination().len() + 1..)
+    }
+
+    /// What tells it from other addresses: a mailbox is the same with any display name.
+    pub fn identity(&self) -> (&str, Option<&str>) {
+        let place = self.place();
+        let bracketed = place.and_then(|place| place.strip_suffix('>')?.rsplit_once('<'));
+        let mailbox = bracketed
+            .filter(|(_, inside)| inside.contains('@') && self.route() == Route::Configured)
+            .map(|(_, mailbox)| mailbox);
+        (self.destination(), mailbox.or(place))
     }
 
     /// Whether it leads to inboxes, so that Tidings itself completes the delivery.
@@ -93,8 +124,13 @@ impl Address {
 
     pub fn check(&self, field: &str) -> Result<(), Invalid> {
         let problem = match (self.route(), self.parts()) {
-            (Route::Unknown { destination }, _) => return Err(unknown(field, destination)),
-            (Route::Broadcast, (_, None)) => return Ok(()),
+            (Route::Configured, (word, _)) if !is_destination_name(word) => {
+                return Err(unknown(field, word));
+            }
+            (Route::Broadcast | Route::Configured, (_, None)) => return Ok(()),
+            (Route::Configured, (_, Some(place))) if !place.is_empty() => {
+                return check_text(field, place, PLACE_BYTES_MAX);
+            }
             (_, (word, None | Some(""))) => {
                 format!("needs a name after a colon, as in \"{word}:NAME\"")
             }
@@ -112,8 +148,7 @@ impl Address {
 /// A mistake that would send a message to where nobody looks.
 fn slip(word: &str, place: &str) -> Option<&'static str> {
     let starts_an_address = |text: &str| {
-        text.contains(':')
-            && !matches!(Address::from(text.trim_start()).route(), Route::Unknown { .. })
+        text.contains(':') && Address::from(text.trim_start()).route() != Route::Configured
     };
     if place.trim() != place {
         Some("has a space at the start or end of its name")
@@ -132,17 +167,24 @@ fn slip(word: &str, place: &str) -> Option<&'static str> {
     }
 }
 
-fn unknown(field: &str, destination: &str) -> Invalid {
-    let known = "Tidings has inbox, broadcast, topic and queue:NAME";
+/// For a configured destination or source.
+pub fn is_destination_name(name: &str) -> bool {
+    let is_plain = name.chars().all(|letter| letter.is_alphanumeric() || "-_.".contains(letter));
+    is_plain && check_name("", name).is_ok()
+}
+
+pub fn unknown(field: &str, destination: &str) -> Invalid {
+    let known =
+        "use inbox, broadcast, topic, queue:NAME, or one from [destinations] in the configuration";
     Invalid::new(field, format!("unknown destination {:?}; {known}", excerpt(destination)))
 }
 
-/// Checks the name of a destination, as pause and the log's filter take it.
+/// Checks the form of the name of a destination, as pause and the log's filter take it.
 pub fn check_destination(field: &str, destination: &str) -> Result<(), Invalid> {
     let address = Address::from(destination);
     match address.parts() {
         (INBOX | BROADCAST | TOPIC, None) => Ok(()),
-        (QUEUE, _) => address.check(field),
+        (QUEUE | SOURCE, _) | (_, None) => address.check(field),
         _ => Err(unknown(field, destination)),
     }
 }

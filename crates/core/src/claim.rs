@@ -8,8 +8,11 @@ use utoipa::ToSchema;
 use crate::Name;
 use crate::delivery::{Delivery, Hold, State, Verdict};
 use crate::invalid::{Invalid, check_count, check_name, check_range};
-use crate::limits::{ANSWER_BYTES_MAX, IDS_MAX, LEASE_MAX, PULL_MAX, SETTLE_TOKENS_MAX, WAIT_MAX};
+use crate::limits::{
+    ANSWER_BYTES_MAX, ERROR_BYTES_MAX, IDS_MAX, LEASE_MAX, PULL_MAX, SETTLE_TOKENS_MAX, WAIT_MAX,
+};
 use crate::policy::Policy;
+use crate::text::shorten;
 use crate::time::{Span, Time};
 use crate::token::Token;
 
@@ -125,25 +128,22 @@ pub struct Failure {
 }
 
 impl Failure {
-    fn reason(&self) -> &str {
-        self.error.as_deref().unwrap_or("the worker gave no reason")
+    fn into_parts(self) -> (Token, String) {
+        let error = self.error.as_deref().unwrap_or("the worker gave no reason");
+        (self.token, shorten(error, ERROR_BYTES_MAX).into_owned())
     }
 }
 
 impl Settle {
-    pub fn verdicts(&self) -> impl Iterator<Item = (Token, Verdict<'_>)> {
-        let acks = self.ack.iter().flatten().map(|&token| (token, Verdict::Ack));
-        let retries =
-            self.retry.iter().flatten().map(|one| (one.token, Verdict::Retry(one.reason())));
-        let rejects =
-            self.reject.iter().flatten().map(|one| (one.token, Verdict::Reject(one.reason())));
-        let extensions = self.extend.iter().flatten().map(|&token| (token, Verdict::Extend));
-        acks.chain(retries).chain(rejects).chain(extensions)
-    }
-
-    /// Returns how many tokens it holds.
-    pub fn check(&self) -> Result<usize, Invalid> {
-        let count = self.verdicts().count();
-        check_count("tokens", count, SETTLE_TOKENS_MAX).map(|()| count)
+    pub fn into_verdicts(self) -> Result<Vec<(Token, Verdict)>, Invalid> {
+        let failures =
+            |list: Option<Vec<Failure>>| list.into_iter().flatten().map(Failure::into_parts);
+        let acks = self.ack.into_iter().flatten().map(|token| (token, Verdict::Ack(None)));
+        let retries = failures(self.retry)
+            .map(|(token, error)| (token, Verdict::Retry { error, after: Span::ZERO }));
+        let rejects = failures(self.reject).map(|(token, error)| (token, Verdict::Reject(error)));
+        let extensions = self.extend.into_iter().flatten().map(|token| (token, Verdict::Extend));
+        let verdicts: Vec<_> = acks.chain(retries).chain(rejects).chain(extensions).collect();
+        check_count("tokens", verdicts.len(), SETTLE_TOKENS_MAX).map(|()| verdicts)
     }
 }

@@ -108,6 +108,8 @@ pub struct Attempt {
     pub at: Time,
     pub outcome: Outcome,
     pub error: Option<String>,
+    /// What the far side said when it took the message.
+    pub answer: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -117,6 +119,8 @@ pub enum Outcome {
     Failed,
     Rejected,
     LeaseExpired,
+    /// The destination could not be reached, and no attempt was spent.
+    Down,
 }
 
 impl Status {

@@ -11,14 +11,23 @@ use crate::address::Address;
 use crate::invalid::Invalid;
 use crate::limits::JSON_DEPTH_MAX;
 
-/// `fields` is the JSON of everything that counts besides the addresses and `data`.
+/// `fields` is the JSON of everything that counts besides the addresses, `data` and `vars`.
 ///
 /// A client's retry may list addresses or object keys in another order, and is still the same
 /// message.
-pub fn fingerprint(fields: &[u8], to: &[Address], data: Option<&RawValue>) -> Result<u64, Invalid> {
+pub fn fingerprint(
+    fields: &[u8],
+    to: &[Address],
+    data: Option<&RawValue>,
+    vars: Option<&RawValue>,
+) -> Result<u64, Invalid> {
     let addresses = to.iter().map(|address| xxh3_64(address.as_str().as_bytes()));
-    let data = data.map_or(Ok(0), |data| hash_json(data, 0))?;
-    Ok(xxh3_64_with_seed(fields, chain(addresses.fold(0, u64::wrapping_add), data)))
+    let mut hash = addresses.fold(0, u64::wrapping_add);
+    for (field, json) in [("data", data), ("vars", vars)] {
+        let part = json.map_or(Ok(0), |json| hash_json(json, 0));
+        hash = chain(hash, part.map_err(|problem| Invalid::new(field, problem))?);
+    }
+    Ok(xxh3_64_with_seed(fields, hash))
 }
 
 fn chain(earlier: u64, next: u64) -> u64 {
@@ -26,14 +35,13 @@ fn chain(earlier: u64, next: u64) -> u64 {
 }
 
 /// Numbers count as they are written, so that large ones keep every digit.
-fn hash_json(value: &RawValue, depth: usize) -> Result<u64, Invalid> {
+fn hash_json(value: &RawValue, depth: usize) -> Result<u64, String> {
     let json = value.get();
-    let unreadable = |error| Invalid::new("data", error);
+    let unreadable = |error: serde_json::Error| error.to_string();
     match json.as_bytes().first() {
-        Some(b'{' | b'[') if depth == JSON_DEPTH_MAX => Err(Invalid::new(
-            "data",
-            format!("nested too deep; the limit is {JSON_DEPTH_MAX} levels"),
-        )),
+        Some(b'{' | b'[') if depth == JSON_DEPTH_MAX => {
+            Err(format!("nested too deep; the limit is {JSON_DEPTH_MAX} levels"))
+        }
         Some(b'{') => {
             let members: BTreeMap<crate::Name, &RawValue> =
                 serde_json::from_str(json).map_err(unreadable)?;

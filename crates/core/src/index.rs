@@ -42,7 +42,8 @@ pub enum List<'a> {
     },
     /// By number. Only for addresses that are narrower than their destination.
     To {
-        address: &'a str,
+        destination: &'a str,
+        place: &'a str,
     },
 }
 
@@ -124,7 +125,7 @@ impl Delivery {
     /// Its entry in each kind of list, when it stands so. Each kind has a fixed position in the
     /// array, so that two standings can be compared pair by pair.
     pub fn entries(&self, standing: Standing) -> [Option<(List<'_>, Entry)>; LIST_KINDS] {
-        let (destination, address) = (self.to.destination(), self.to.as_str());
+        let (destination, place) = self.to.identity();
         let (by_rank, by_number) = (self.rank_entry(), Entry::by_number(self.number));
         let status = standing.state.status();
         let is_listed_ready = match standing.state {
@@ -141,7 +142,7 @@ impl Delivery {
             standing.timer.map(|time| (List::Timers, Entry::by_time(time, self.number))),
             (status == Status::Dead).then_some((List::Dead { destination }, by_rank)),
             Some((List::Log { destination, status }, by_number)),
-            (address.len() != destination.len()).then_some((List::To { address }, by_number)),
+            place.map(|place| (List::To { destination, place }, by_number)),
         ]
     }
 }

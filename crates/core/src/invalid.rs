@@ -32,14 +32,22 @@ impl Invalid {
 
 /// Checks a text that names something, and so may stand in a URL's path, a header or a log line.
 pub fn check_name(field: &str, name: &str) -> Result<(), Invalid> {
-    let problem = if name.is_empty() {
-        "the name is empty".to_owned()
-    } else if name.len() > NAME_BYTES_MAX {
-        format!("{} bytes long, and the limit is {NAME_BYTES_MAX}", name.len())
-    } else if name.bytes().any(|byte| byte.is_ascii_control()) {
-        format!("{name:?} holds a control character; remove it")
-    } else if matches!(name, "." | "..") {
-        format!("{name:?} cannot stand in a URL's path; choose another name")
+    match name {
+        "" => Err(Invalid::new(field, "the name is empty")),
+        "." | ".." => Err(Invalid::new(
+            field,
+            format!("{name:?} cannot stand in a URL's path; choose another name"),
+        )),
+        _ => check_text(field, name, NAME_BYTES_MAX),
+    }
+}
+
+/// Checks a text that may stand in a header or a log line.
+pub fn check_text(field: &str, text: &str, bytes_max: usize) -> Result<(), Invalid> {
+    let problem = if text.len() > bytes_max {
+        format!("{} bytes long, and the limit is {bytes_max}", text.len())
+    } else if text.bytes().any(|byte| byte.is_ascii_control()) {
+        format!("{text:?} holds a control character; remove it")
     } else {
         return Ok(());
     };
@@ -62,5 +70,5 @@ pub fn check_count(field: &str, count: usize, most: usize) -> Result<(), Invalid
     if count <= most {
         return Ok(());
     }
-    Err(Invalid::new(field, format!("{count} entries, and the limit is {most}; split them up")))
+    Err(Invalid::new(field, format!("too many entries: the limit is {most}; split them up")))
 }

@@ -16,6 +16,7 @@ pub mod limits;
 pub mod log;
 pub mod message;
 pub mod number;
+pub mod pace;
 pub mod policy;
 pub mod profile;
 pub mod record;

@@ -3,11 +3,16 @@
 use crate::time::Span;
 
 pub const NAME_BYTES_MAX: usize = 200;
+/// A mailbox with its display name, or a routing key.
+pub const PLACE_BYTES_MAX: usize = 512;
+/// Without its attachments.
 pub const MESSAGE_BYTES_MAX: usize = 1 << 20;
 pub const REQUEST_BYTES_MAX: usize = 16 << 20;
 pub const JSON_DEPTH_MAX: usize = 64;
 pub const ADDRESSES_MAX: usize = 1_000;
 pub const BATCH_DELIVERIES_MAX: usize = 10_000;
+/// Once its templates are filled in.
+pub const BATCH_BYTES_MAX: usize = 64 << 20;
 pub const PULL_MAX: usize = 1_000;
 /// A pull or a page stops short once its messages add up to this.
 pub const ANSWER_BYTES_MAX: usize = 8 << 20;
@@ -20,6 +25,8 @@ pub const POLL_MAX: usize = 100;
 pub const TOPICS_MAX: usize = 1_000;
 pub const WAIT_MAX: Span = Span::seconds(300);
 pub const LEASE_MAX: Span = Span::hours(12);
+/// The longest wait that the far side can ask for.
+pub const RETRY_AFTER_MAX: Span = Span::days(1);
 pub const SPAN_MAX: Span = Span::days(3_650);
 /// A delivery keeps its latest attempts only, so that replays cannot grow it for ever.
 pub const HISTORY_MAX: usize = 50;

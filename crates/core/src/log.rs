@@ -126,10 +126,16 @@ impl Filter {
         Ok(self)
     }
 
+    /// The destinations that it names, each with its field.
+    pub fn destinations(&self) -> impl Iterator<Item = (&str, &str)> {
+        let named = self.destination.as_deref().map(|name| ("destination", name));
+        named.into_iter().chain(self.to.as_ref().map(|to| ("to", to.destination())))
+    }
+
     pub fn matches(&self, delivery: &Delivery) -> bool {
         self.statuses.contains(&delivery.status())
             && self.covers(delivery.to.destination())
-            && self.to.as_ref().is_none_or(|to| *to == delivery.to)
+            && self.to.as_ref().is_none_or(|to| to.identity() == delivery.to.identity())
             && self.since.is_none_or(|since| delivery.created_at >= since)
             && self.until.is_none_or(|until| delivery.created_at < until)
     }
@@ -141,8 +147,8 @@ impl Filter {
 
     /// The lists, sorted by number, that between them hold every match.
     pub fn lists_by_number<'a>(&'a self, tallies: &'a Tallies) -> Vec<List<'a>> {
-        if let Some(to) = self.to.as_ref().filter(|to| to.as_str() != to.destination()) {
-            return vec![List::To { address: to.as_str() }];
+        if let Some((destination, Some(place))) = self.to.as_ref().map(Address::identity) {
+            return vec![List::To { destination, place }];
         }
         self.in_use(tallies)
             .map(|(destination, status)| List::Log { destination, status })

@@ -1,17 +1,19 @@
 //! A message as an application writes it.
 
 use std::fmt;
+use std::marker::PhantomData;
 
 use base64::Engine;
 use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD;
-use serde::de::{self, SeqAccess, Visitor};
+use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use utoipa::openapi::schema::{ArrayBuilder, OneOfBuilder};
 
 use crate::address::Address;
+use crate::limits::ADDRESSES_MAX;
 use crate::text::{self, plain_schema};
 use crate::time::{Span, Time, Timestamp};
 
@@ -30,6 +32,20 @@ pub struct Message {
     pub kind: Option<String>,
     pub title: Option<String>,
     pub text: Option<String>,
+    /// For e-mail only.
+    pub html: Option<String>,
+    /// For e-mail: mailboxes that get a copy.
+    #[serde(default, deserialize_with = "one_or_many", skip_serializing_if = "Vec::is_empty")]
+    pub cc: Vec<String>,
+    /// For e-mail.
+    pub reply_to: Option<String>,
+    /// For e-mail.
+    pub attachments: Option<Vec<Attachment>>,
+    /// Fills in whichever of `title`, `text` and `html` the message leaves out.
+    pub template: Option<String>,
+    /// What the template sees by name, besides `data`. It is not kept.
+    #[schema(value_type = Option<Object>)]
+    pub vars: Option<Box<RawValue>>,
     /// Where a click on the message leads.
     pub url: Option<String>,
     pub category: Option<String>,
@@ -58,6 +74,14 @@ pub struct Message {
     pub remove_after: Option<Span>,
 }
 
+/// The parts that a template has, filled in.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+pub struct Rendered {
+    pub title: Option<String>,
+    pub text: Option<String>,
+    pub html: Option<String>,
+}
+
 /// Whom a message is from, as an inbox shows it.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -79,6 +103,16 @@ pub struct Image {
     pub height: Option<u32>,
 }
 
+#[serde_with::skip_serializing_none]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with name, content_type and content")]
+pub struct Attachment {
+    pub name: String,
+    /// Default: `application/octet-stream`.
+    pub content_type: Option<String>,
+    pub content: Binary,
+}
+
 /// Bytes, which JSON carries as Base64.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Binary(pub Vec<u8>);
@@ -98,6 +132,19 @@ impl Message {
             Self { event: Some(_), .. } => "event",
             Self { image: Some(_), .. } => "image",
             _ => "text",
+        }
+    }
+}
+
+impl Rendered {
+    /// Fills in the parts that the message leaves out or empty.
+    pub fn fill(self, message: &mut Message) {
+        for (own, rendered) in [
+            (&mut message.title, self.title),
+            (&mut message.text, self.text),
+            (&mut message.html, self.html),
+        ] {
+            *own = own.take().filter(|own| !own.is_empty()).or(rendered);
         }
     }
 }
@@ -137,14 +184,19 @@ impl<'de> Deserialize<'de> for Binary {
     }
 }
 
-fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Address>, D::Error> {
-    struct OneOrMany;
+/// Reads a string or a list of them. Of a list that is too long it keeps enough to be refused.
+pub fn one_or_many<'de, D, T>(deserializer: D) -> Result<Vec<T>, D::Error>
+where
+    D: Deserializer<'de>,
+    T: Deserialize<'de> + for<'a> From<&'a str>,
+{
+    struct OneOrMany<T>(PhantomData<T>);
 
-    impl<'de> Visitor<'de> for OneOrMany {
-        type Value = Vec<Address>;
+    impl<'de, T: Deserialize<'de> + for<'a> From<&'a str>> Visitor<'de> for OneOrMany<T> {
+        type Value = Vec<T>;
 
         fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-            formatter.write_str("an address such as \"inbox:alice\", or a list of them")
+            formatter.write_str("an address, or a list of them")
         }
 
         fn visit_str<E: de::Error>(self, address: &str) -> Result<Self::Value, E> {
@@ -152,7 +204,7 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Address
         }
 
         fn visit_seq<A: SeqAccess<'de>>(self, addresses: A) -> Result<Self::Value, A::Error> {
-            Vec::deserialize(de::value::SeqAccessDeserializer::new(addresses))
+            up_to_one_too_many(addresses, ADDRESSES_MAX)
         }
 
         fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
@@ -160,7 +212,23 @@ fn one_or_many<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Address
         }
     }
 
-    deserializer.deserialize_any(OneOrMany)
+    deserializer.deserialize_any(OneOrMany(PhantomData))
+}
+
+/// Keeps enough of a list for its limit to refuse it. Millions of `{}` would otherwise take gigabytes.
+pub fn up_to_one_too_many<'de, A: SeqAccess<'de>, T: Deserialize<'de>>(
+    mut list: A,
+    limit: usize,
+) -> Result<Vec<T>, A::Error> {
+    let mut kept = Vec::new();
+    while let Some(element) = list.next_element()? {
+        kept.push(element);
+        if kept.len() > limit {
+            while list.next_element::<IgnoredAny>()?.is_some() {}
+            break;
+        }
+    }
+    Ok(kept)
 }
 
 fn one_or_many_schema() -> OneOfBuilder {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Deserialize;
 
 use crate::Name;
-use crate::address::{Address, Route};
+use crate::address::Address;
 use crate::invalid::Invalid;
 use crate::submission::{Submission, check_lifetime};
 use crate::time::Span;
@@ -56,6 +56,12 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// The default waits of a configured destination. Together they cover a day.
+    pub fn patient_retry() -> Vec<Span> {
+        let minutes = [2, 10, 30, 60, 120, 240, 480, 600].map(Span::minutes);
+        [5, 30].map(Span::seconds).into_iter().chain(minutes).collect()
+    }
+
     pub fn check(&self) -> Result<(), Invalid> {
         check_lifetime("ttl", self.ttl)
     }
@@ -82,7 +88,8 @@ impl Policy {
 /// Every destination's policy.
 #[derive(Debug, Clone)]
 pub struct Policies {
-    queues: BTreeMap<String, Policy>,
+    /// By destination.
+    named: BTreeMap<Name, Policy>,
     default: Policy,
     for_posts: Policy,
 }
@@ -95,21 +102,24 @@ impl Default for Policies {
 
 impl Policies {
     pub fn new(queues: BTreeMap<String, Policy>) -> Self {
+        let named = queues.into_iter().map(|(name, policy)| (Address::queue(&name).into(), policy));
         let for_posts = Policy { ttl: Some(Span::days(30)), ..Policy::default() };
-        Self { queues, default: Policy::default(), for_posts }
+        Self { named: named.collect(), default: Policy::default(), for_posts }
+    }
+
+    pub fn set(&mut self, destination: Name, policy: Policy) {
+        self.named.insert(destination, policy);
     }
 
     pub fn of(&self, to: &Address) -> &Policy {
-        match to.route() {
-            Route::Queue { name } => self.queues.get(name).unwrap_or(&self.default),
-            Route::Broadcast | Route::Topic => &self.for_posts,
-            _ => &self.default,
+        match to.is_shared() {
+            true => &self.for_posts,
+            false => self.named.get(to.destination()).unwrap_or(&self.default),
         }
     }
 
     /// The destinations that exist before anything is sent.
     pub fn destinations(&self) -> impl Iterator<Item = Name> {
-        let queues = self.queues.keys().map(|name| Address::queue(name).destination().into());
-        queues.chain([crate::address::INBOX.into()])
+        self.named.keys().cloned().chain([crate::address::INBOX.into()])
     }
 }

@@ -13,7 +13,7 @@ use crate::Name;
 use crate::address::Address;
 use crate::fingerprint::fingerprint;
 use crate::invalid::{Invalid, check_count, check_name};
-use crate::limits::{ADDRESSES_MAX, BATCH_DELIVERIES_MAX, MESSAGE_BYTES_MAX};
+use crate::limits::{ADDRESSES_MAX, BATCH_BYTES_MAX, BATCH_DELIVERIES_MAX, MESSAGE_BYTES_MAX};
 use crate::message::Message;
 use crate::time::{Span, Time, Timestamp};
 
@@ -29,6 +29,9 @@ pub struct Submission {
     pub service: Option<Name>,
     pub order_key: Option<Name>,
     pub category: Option<Name>,
+    /// Why the configuration does not allow it. It may still be a duplicate of a message that an
+    /// earlier configuration allowed.
+    pub objection: Option<Box<Invalid>>,
     pub timestamp: Option<Timestamp>,
     pub ttl: Option<Span>,
     pub remove_after: Option<Span>,
@@ -47,7 +50,17 @@ pub struct Accepted {
 
 impl Submission {
     /// `make_id` names a message that came without an id.
-    pub fn new(mut message: Message, make_id: impl FnOnce() -> Arc<str>) -> Result<Self, Invalid> {
+    pub fn new(message: Message, make_id: impl FnOnce() -> Arc<str>) -> Result<Self, Invalid> {
+        Self::completed(message, make_id, |_| Ok(Vec::new()))
+    }
+
+    /// `complete` applies the configuration, after the fingerprint is taken: it may fill in the
+    /// message, and returns further addresses to deliver to.
+    pub fn completed(
+        mut message: Message,
+        make_id: impl FnOnce() -> Arc<str>,
+        complete: impl FnOnce(&mut Message) -> Result<Vec<Address>, Invalid>,
+    ) -> Result<Self, Invalid> {
         let id = message.id.take().filter(|id| !id.is_empty()).map_or_else(make_id, Arc::from);
         check_name("id", &id)?;
         let timestamp = message.timestamp.take();
@@ -64,14 +77,30 @@ impl Submission {
         let order_key = optional_name("order_key", &mut message.order_key)?;
         let category = optional_name("category", &mut message.category)?;
 
-        let data = message.data.take();
-        let mut json = Vec::with_capacity(size_guess(&message, data.as_deref()));
+        let (data, vars) = (message.data.take(), message.vars.take());
+        let raw_bytes: usize =
+            [&data, &vars].into_iter().flatten().map(|json| json.get().len()).sum();
+        let mut json =
+            Vec::with_capacity(128 + message.text.as_ref().map_or(0, String::len) + raw_bytes);
         encode(&message, &mut json)?;
-        check_size(json.len() + data.as_ref().map_or(0, |data| data.get().len()))?;
-        let fingerprint = fingerprint(&json, &to, data.as_deref())?;
+        check_size(&message, json.len() + raw_bytes)?;
+        let fingerprint = fingerprint(&json, &to, data.as_deref(), vars.as_deref())?;
 
-        (message.to, message.data) = (to, data);
+        (message.to, message.data, message.vars) = (to, data, vars);
+        let further = complete(&mut message);
+        message.vars = None;
         encode(&message, &mut json)?;
+        let objection = further
+            .and_then(|further| {
+                if message.template.is_some() {
+                    check_size(&message, json.len())?;
+                }
+                if !further.is_empty() {
+                    message.to = distinct_addresses([message.to.clone(), further].concat())?;
+                }
+                Ok(())
+            })
+            .err();
         let Message { to, ttl, remove_after, delay, send_at, .. } = message;
         let body = json.into();
         Ok(Self {
@@ -83,6 +112,7 @@ impl Submission {
             service,
             order_key,
             category,
+            objection: objection.map(Box::new),
             timestamp,
             ttl,
             remove_after,
@@ -94,18 +124,27 @@ impl Submission {
     /// Checks a whole batch. An error names the message's index.
     pub fn batch(
         messages: Vec<Message>,
-        make_id: impl Fn() -> Arc<str>,
+        submit: impl Fn(Message) -> Result<Self, Invalid>,
     ) -> Result<Vec<Self>, Invalid> {
-        let deliveries: usize = messages.iter().map(|message| message.to.len().max(1)).sum();
+        let deliveries: usize =
+            messages.iter().map(|message| message.to.len().max(1) + message.cc.len()).sum();
         if deliveries > BATCH_DELIVERIES_MAX {
             let problem = format!(
                 "too many deliveries: the limit for a batch is {BATCH_DELIVERIES_MAX}; split it up"
             );
             return Err(Invalid::too_large("messages", problem));
         }
-        let mut batch = Vec::with_capacity(messages.len());
+        let (mut batch, mut bytes) = (Vec::with_capacity(messages.len()), 0);
         for (index, message) in messages.into_iter().enumerate() {
-            batch.push(Self::new(message, &make_id).map_err(|invalid| invalid.in_batch(index))?);
+            let submission = submit(message).map_err(|invalid| invalid.in_batch(index))?;
+            bytes += submission.body.len();
+            if bytes > BATCH_BYTES_MAX {
+                return Err(Invalid::too_large(
+                    "messages",
+                    "more than 64 MiB once their templates are filled in; split them up",
+                ));
+            }
+            batch.push(submission);
         }
         Ok(batch)
     }
@@ -132,7 +171,7 @@ fn distinct_addresses(mut to: Vec<Address>) -> Result<Vec<Address>, Invalid> {
     to.iter().try_for_each(|address| address.check("to"))?;
     if to.len() > 1 {
         let mut seen = HashSet::with_capacity(to.len());
-        to.retain(|address| seen.insert(address.clone()));
+        to = to.iter().filter(|address| seen.insert(address.identity())).cloned().collect();
     }
     Ok(to)
 }
@@ -143,16 +182,16 @@ fn optional_name(field: &str, value: &mut Option<String>) -> Result<Option<Name>
     value.as_deref().map(|name| check_name(field, name).map(|()| name.into())).transpose()
 }
 
-fn size_guess(message: &Message, data: Option<&serde_json::value::RawValue>) -> usize {
-    128 + message.text.as_ref().map_or(0, String::len) + data.map_or(0, |data| data.get().len())
-}
-
 fn encode(message: &Message, json: &mut Vec<u8>) -> Result<(), Invalid> {
     json.clear();
     serde_json::to_writer(json, message).map_err(|error| Invalid::new("message", error))
 }
 
-fn check_size(bytes: usize) -> Result<(), Invalid> {
+/// `bytes` is the length of the message as JSON.
+fn check_size(message: &Message, bytes: usize) -> Result<(), Invalid> {
+    let attached =
+        message.attachments.iter().flatten().map(|one| one.content.0.len().div_ceil(3) * 4);
+    let bytes = bytes.saturating_sub(attached.sum());
     if bytes <= MESSAGE_BYTES_MAX {
         return Ok(());
     }

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
 use tidings_core::delivery::Delivery;
+use tidings_core::invalid::Invalid;
 use tidings_core::lane::Lane;
 use tidings_core::message::Message;
 use tidings_core::record::Key;
@@ -18,35 +19,57 @@ use crate::{Engine, Error, Result};
 impl Engine {
     /// Returns once the message is on disk.
     pub async fn send(&self, message: Message) -> Result<Accepted> {
-        match self.submit(Accept(vec![Submission::new(message, make_id)?])).await {
-            Err(Error::Conflict { id, .. }) => Err(Error::Conflict { id, index: None }),
-            accepted => accepted?.pop().ok_or(Error::Fault),
-        }
+        self.accept_each(Arc::new([self.submission(message)?])).await?.pop().ok_or(Error::Fault)?
     }
 
     /// Stores all of the messages or none. Answers in their order.
     pub async fn send_batch(&self, messages: Vec<Message>) -> Result<Vec<Accepted>> {
-        self.submit(Accept(Submission::batch(messages, make_id)?)).await
+        let submissions = Submission::batch(messages, |message| self.submission(message))?.into();
+        let answers = self.submit(Accept { submissions, is_whole: true }).await?;
+        answers
+            .into_iter()
+            .enumerate()
+            .map(|(index, answer)| answer.map_err(|error| error.in_batch(index)))
+            .collect()
+    }
+
+    /// Stores those that can be stored. Answers for each, in their order.
+    pub(crate) async fn accept_each(
+        &self,
+        submissions: Arc<[Submission]>,
+    ) -> Result<Vec<Result<Accepted>>> {
+        self.submit(Accept { submissions, is_whole: false }).await
+    }
+
+    pub(crate) fn submission(&self, message: Message) -> Result<Submission, Invalid> {
+        Submission::completed(message, make_id, |message| self.shared.options.complete(message))
     }
 }
 
-fn make_id() -> Arc<str> {
+pub fn make_id() -> Arc<str> {
     let mut buffer = uuid::Uuid::encode_buffer();
     Arc::from(&*uuid::Uuid::now_v7().hyphenated().encode_lower(&mut buffer))
 }
 
-struct Accept(Vec<Submission>);
+struct Accept {
+    submissions: Arc<[Submission]>,
+    /// If one is refused, none is stored.
+    is_whole: bool,
+}
 
 impl Command for Accept {
-    type Answer = Vec<Accepted>;
+    type Answer = Vec<Result<Accepted>>;
 
     fn weight_bytes(&self) -> usize {
-        self.0.iter().map(|one| one.body.len() + one.to.len() * BYTES_FOR_EACH_CHANGE).sum()
+        self.submissions
+            .iter()
+            .map(|one| one.body.len() + one.to.len() * BYTES_FOR_EACH_CHANGE)
+            .sum()
     }
 
     fn announce(&self, commit: &mut Commit) {
         let mut tallied = None;
-        for submission in &self.0 {
+        for submission in self.submissions.iter() {
             commit.set.want_id(&submission.id);
             for to in &submission.to {
                 let destination = to.destination();
@@ -61,27 +84,38 @@ impl Command for Accept {
         }
     }
 
-    fn run(&self, commit: &mut Commit) -> Result<Vec<Accepted>> {
-        let answers = self.find_duplicates(commit)?;
-        for (submission, _) in self.0.iter().zip(&answers).filter(|(_, answer)| !answer.duplicate) {
-            store(commit, submission)?;
+    fn run(&self, commit: &mut Commit) -> Result<Self::Answer> {
+        let answers = self.judge(commit)?;
+        if self.is_whole && answers.iter().any(Result::is_err) {
+            return Ok(answers);
+        }
+        for (submission, answer) in self.submissions.iter().zip(&answers) {
+            if answer.as_ref().is_ok_and(|accepted| !accepted.duplicate) {
+                store(commit, submission)?;
+            }
         }
         Ok(answers)
     }
 }
 
 impl Accept {
-    /// Changes nothing, so that a conflict leaves no part of the batch behind.
-    fn find_duplicates(&self, commit: &mut Commit) -> Result<Vec<Accepted>> {
-        let mut earlier: HashMap<&str, u64> = HashMap::with_capacity(self.0.len());
-        let mut answers = Vec::with_capacity(self.0.len());
-        for (index, Submission { id, fingerprint, .. }) in self.0.iter().enumerate() {
+    /// Changes nothing, so that a refusal leaves no part of a batch behind.
+    fn judge(&self, commit: &mut Commit) -> Result<Vec<Result<Accepted>>> {
+        let mut earlier: HashMap<&str, u64> = HashMap::with_capacity(self.submissions.len());
+        let mut answers = Vec::with_capacity(self.submissions.len());
+        for Submission { id, fingerprint, objection, .. } in self.submissions.iter() {
             let stored = commit.set.head_by_id(id)?.map(|head| head.fingerprint);
-            let original = stored.or(earlier.insert(id, *fingerprint));
-            if original.is_some_and(|original| original != *fingerprint) {
-                return Err(Error::Conflict { id: id.clone(), index: Some(index) });
-            }
-            answers.push(Accepted { id: id.clone(), duplicate: original.is_some() });
+            answers.push(match (stored.or_else(|| earlier.get(&**id).copied()), objection) {
+                (Some(original), _) if original == *fingerprint => {
+                    Ok(Accepted { id: id.clone(), duplicate: true })
+                }
+                (Some(_), _) => Err(Error::Conflict { id: id.clone(), index: None }),
+                (None, Some(objection)) => Err(Error::Invalid(*objection.clone())),
+                (None, None) => {
+                    earlier.insert(id, *fingerprint);
+                    Ok(Accepted { id: id.clone(), duplicate: false })
+                }
+            });
         }
         Ok(answers)
     }

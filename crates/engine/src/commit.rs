@@ -126,7 +126,7 @@ impl<'a> Commit<'a> {
             _ if !state.is_ready() => Ok(()),
             _ if to.is_local() => self.deliver_locally(number),
             _ => {
-                self.stir(to);
+                self.stir(to.destination().into());
                 Ok(())
             }
         }

@@ -1,11 +1,11 @@
 //! How each destination is doing, and pausing one.
 
 use tidings_core::Name;
-use tidings_core::address::{Address, check_destination};
+use tidings_core::address::{Address, check_destination, unknown};
 use tidings_core::delivery::Status;
 use tidings_core::index::{List, Scan};
 use tidings_core::job::{SLICE, Task};
-use tidings_core::log::Tallies;
+use tidings_core::log::{Filter, Tallies};
 use tidings_core::record::{Key, Space};
 use tidings_core::tally::{Pause, Tally};
 use tidings_core::time::{Span, Time};
@@ -20,6 +20,8 @@ pub struct Destination {
     pub name: Name,
     pub tally: Tally,
     pub is_paused: bool,
+    /// Why it is down, as this engine last found.
+    pub outage: Option<String>,
     /// How long the pending delivery that was accepted first has been due.
     pub oldest_age: Option<Span>,
 }
@@ -29,21 +31,64 @@ impl Engine {
     pub async fn destinations(&self) -> Result<Vec<Destination>> {
         let configured: Vec<Name> = self.shared.options.policies.destinations().collect();
         let now = self.now();
-        self.read(move |snapshot| {
-            let mut tallies = reading::tallies(snapshot)?;
-            let pauses = reading::whole_space(snapshot, Space::Pauses)?;
-            let paused: Vec<Name> = pauses.into_iter().map(|(key, _)| key.slot).collect();
-            for name in configured.into_iter().chain(paused.iter().cloned()) {
-                tallies.entry(name).or_default();
+        let mut all = self
+            .read(move |snapshot| {
+                let mut tallies = reading::tallies(snapshot)?;
+                let pauses = reading::whole_space(snapshot, Space::Pauses)?;
+                let paused: Vec<Name> = pauses.into_iter().map(|(key, _)| key.slot).collect();
+                for name in configured.into_iter().chain(paused.iter().cloned()) {
+                    tallies.entry(name).or_default();
+                }
+                describe(snapshot, tallies, &paused, now)
+            })
+            .await?;
+        let outages = self.shared.outages.lock();
+        for one in &mut all {
+            let is_stranded =
+                !self.shared.options.knows(&one.name) && one.tally.count(Status::Pending) > 0;
+            one.outage = outages
+                .get(&one.name)
+                .cloned()
+                .or(is_stranded.then(|| "it is no longer in the configuration".to_owned()));
+        }
+        Ok(all)
+    }
+
+    /// Notes that a destination or source is down for this reason, or with `None` that it is up.
+    pub(crate) fn set_outage(&self, destination: &str, outage: Option<&str>) {
+        let mut outages = self.shared.outages.lock();
+        match outage {
+            Some(error) if outages.insert(destination.into(), error.to_owned()).is_none() => {
+                tracing::warn!(destination, error, "down");
             }
-            describe(snapshot, tallies, &paused, now)
-        })
-        .await
+            None if outages.remove(destination).is_some() => {
+                tracing::info!(destination, "up again")
+            }
+            _ => {}
+        }
+    }
+
+    /// Refuses a destination that is neither configured nor in the log.
+    pub(crate) async fn check_known(&self, field: &str, destination: &str) -> Result<()> {
+        if self.shared.options.knows(destination)
+            || self.destinations().await?.iter().any(|one| one.name == destination)
+        {
+            return Ok(());
+        }
+        Err(unknown(field, destination).into())
+    }
+
+    pub(crate) async fn check_filter(&self, filter: Filter) -> Result<Filter> {
+        for (field, destination) in filter.destinations().collect::<Vec<_>>() {
+            self.check_known(field, destination).await?;
+        }
+        Ok(filter)
     }
 
     /// A paused destination's deliveries wait, and spend no attempts.
     pub async fn set_paused(&self, destination: &str, is_paused: bool) -> Result<Destination> {
         check_destination("destination", destination)?;
+        self.check_known("destination", destination).await?;
         let name = Name::from(destination);
         self.change(SLICE, move |commit| set_paused(commit, &name, is_paused)).await?;
         let all = self.destinations().await?;
@@ -64,6 +109,7 @@ fn describe(
     let destinations = tallies.into_iter().zip(firsts).map(|((name, tally), first)| Destination {
         is_paused: paused.binary_search(&name).is_ok(),
         oldest_age: first.first().and_then(|_| oldest.next()).map(|delivery| delivery.age(now)),
+        outage: None,
         name,
         tally,
     });

@@ -28,6 +28,15 @@ pub enum Error {
 }
 
 impl Error {
+    /// Says which message of a batch is at fault.
+    pub(crate) fn in_batch(self, index: usize) -> Self {
+        match self {
+            Self::Invalid(invalid) => invalid.in_batch(index).into(),
+            Self::Conflict { id, .. } => Self::Conflict { id, index: Some(index) },
+            other => other,
+        }
+    }
+
     pub(crate) fn not_found(what: &'static str, id: &str) -> Self {
         Self::NotFound { what, id: id.to_owned() }
     }

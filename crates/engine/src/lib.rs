@@ -9,36 +9,44 @@ mod accept;
 mod command;
 mod commit;
 mod committer;
+pub mod connector;
 mod destinations;
+mod dispatcher;
 mod error;
 mod inbox;
+mod intake;
 mod jobs;
 mod listeners;
 mod log;
+mod options;
 mod queue;
 mod reading;
 mod recipients;
 mod signals;
 mod stream;
+pub mod templates;
 mod visit;
 mod waiting_room;
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use parking_lot::Mutex;
-use tidings_core::policy::Policies;
+use tidings_core::Name;
 use tidings_core::time::Time;
 use tidings_store::{Snapshot, Store, StoreError};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 pub use commit::Leased;
 pub use destinations::Destination;
 pub use error::{Error, Result};
 pub use inbox::{InboxItem, InboxPage};
 pub use log::{LogEntry, LogPage, MessageLog};
+pub use options::{Clock, Options};
 pub use stream::{InboxEvent, InboxStream};
 
 use crate::committer::{Committer, Request};
@@ -47,29 +55,12 @@ use crate::signals::Signals;
 
 /// Wake-ups are only hints. Whatever waits also looks for itself this often.
 const SLOW_POLL: Duration = Duration::from_secs(1);
+/// How long attempts and sources get to finish, after the order to stop.
+const STOP_WAIT: Duration = Duration::from_secs(5);
 /// How many reads run at once. Each has a connection, and a cache, of its own.
 const READERS: usize = 4;
 
-pub type Clock = Arc<dyn Fn() -> Time + Send + Sync>;
-
-#[derive(Clone)]
-pub struct Options {
-    pub policies: Policies,
-    pub clock: Clock,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { policies: Policies::default(), clock: Arc::new(system_time) }
-    }
-}
-
-fn system_time() -> Time {
-    let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Time(elapsed.as_millis().try_into().unwrap_or(i64::MAX))
-}
-
-/// A handle to a running engine. Clones share it, and it stops when the last one is dropped.
+/// A handle to a running engine. Clones share it, and it runs until [`Engine::stop`].
 #[derive(Clone)]
 pub struct Engine {
     shared: Arc<Shared>,
@@ -90,9 +81,14 @@ struct Shared {
     seats: Arc<Semaphore>,
     readers: Arc<Semaphore>,
     draining: CancellationToken,
+    /// The dispatchers and the sources.
+    tasks: TaskTracker,
+    /// Why each destination or source that is down is so.
+    outages: Mutex<BTreeMap<Name, String>>,
 }
 
 impl Engine {
+    /// With destinations or sources in the options, call this inside a Tokio runtime.
     pub fn start(store: Arc<dyn Store>, options: Options) -> Result<Self> {
         let shared = Arc::new(Shared {
             store,
@@ -104,12 +100,17 @@ impl Engine {
             seats: Arc::new(Semaphore::new(waiting_room::SEATS)),
             readers: Arc::new(Semaphore::new(READERS)),
             draining: CancellationToken::new(),
+            tasks: TaskTracker::new(),
+            outages: Mutex::default(),
         });
         let (requests, received) = mpsc::channel();
         let committer = Committer::new(shared.clone(), received);
         let thread = std::thread::Builder::new().name("committer".into()).spawn(|| committer.run());
         let committer = Arc::new(Mutex::new(Some(thread.map_err(StoreError::from)?)));
-        Ok(Self { shared, requests, committer })
+        let engine = Self { shared, requests, committer };
+        engine.start_dispatchers();
+        engine.start_sources();
+        Ok(engine)
     }
 
     /// Ends every long poll, now and from now on, so that a server can finish its requests.
@@ -118,9 +119,11 @@ impl Engine {
         let _ = self.requests.send(Request::Wake);
     }
 
-    /// Commits what was already submitted, and stops. Later calls fail with [`Error::Stopped`].
+    /// Lets attempts that are under way finish, commits what was already submitted, and stops. Later calls fail with [`Error::Stopped`].
     pub async fn stop(&self) {
         self.drain();
+        self.shared.tasks.close();
+        self.shared.tasks.wait().await;
         let _ = self.requests.send(Request::Stop);
         let committer = self.committer.lock().take();
         let _ = tokio::task::spawn_blocking(|| committer.map(JoinHandle::join)).await;
@@ -130,6 +133,10 @@ impl Engine {
     /// up to one slice of them.
     pub async fn check(&self) -> Result<()> {
         self.change(1, |_| Ok(())).await
+    }
+
+    pub fn templates(&self) -> &templates::Templates {
+        &self.shared.options.templates
     }
 
     pub fn now(&self) -> Time {

@@ -70,7 +70,7 @@ impl Engine {
     pub async fn deliveries(&self, query: LogQuery) -> Result<LogPage> {
         let Paging { limit, first } = query.paging()?;
         let mut search = Search {
-            filter: query.filter()?,
+            filter: self.check_filter(query.filter()?).await?,
             from: Some(first),
             wanted: limit + 1,
             found: Vec::new(),

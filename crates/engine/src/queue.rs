@@ -1,5 +1,6 @@
 //! A worker's two calls: pull and settle.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use tidings_core::address::Address;
@@ -17,7 +18,11 @@ use crate::{Engine, Error, Result};
 impl Engine {
     /// Leases ready deliveries, oldest timestamp first.
     pub async fn pull(&self, queue: &str, pull: Pull) -> Result<Vec<Leased>> {
-        let (queue, claim) = (address_of(queue)?, Claim::try_from(pull)?);
+        self.claim(address_of(queue)?, pull.try_into()?).await
+    }
+
+    /// `queue` is any destination that is pulled, as an address.
+    pub(crate) async fn claim(&self, queue: Address, claim: Claim) -> Result<Vec<Leased>> {
         let _seat = self.shared.seats.clone().try_acquire_owned().map_err(|_| Error::Busy)?;
         let deadline = Instant::now() + Duration::from(claim.wait);
         let (caller, answer) = oneshot::channel();
@@ -28,7 +33,8 @@ impl Engine {
 
     /// Returns the tokens that no longer stand for a lease. Their answers changed nothing.
     pub async fn settle(&self, queue: &str, settle: Settle) -> Result<Vec<Token>> {
-        self.submit(Answers { queue: address_of(queue)?, count: settle.check()?, settle }).await
+        self.submit(Answers { queue: address_of(queue)?, verdicts: settle.into_verdicts()?.into() })
+            .await
     }
 }
 
@@ -38,31 +44,34 @@ fn address_of(queue: &str) -> Result<Address> {
     Ok(address)
 }
 
-struct Answers {
-    queue: Address,
-    settle: Settle,
-    count: usize,
+#[derive(Clone)]
+pub struct Answers {
+    pub queue: Address,
+    pub verdicts: Arc<[(Token, Verdict)]>,
 }
 
 impl Command for Answers {
     type Answer = Vec<Token>;
 
     fn weight_bytes(&self) -> usize {
-        self.count * BYTES_FOR_EACH_CHANGE
+        self.verdicts.len() * BYTES_FOR_EACH_CHANGE
     }
 
     fn announce(&self, commit: &mut Commit) {
-        self.settle.verdicts().for_each(|(token, _)| commit.set.want_delivery(token.delivery));
+        self.verdicts.iter().for_each(|(token, _)| commit.set.want_delivery(token.delivery));
     }
 
     fn run(&self, commit: &mut Commit) -> Result<Vec<Token>> {
         let mut stale = Vec::new();
         let mut later = Vec::new();
-        for (token, verdict) in self.settle.verdicts() {
-            let delivery = commit.set.delivery(token.delivery)?.filter(|one| one.to == self.queue);
+        for &(token, ref verdict) in self.verdicts.iter() {
+            let delivery = commit
+                .set
+                .delivery(token.delivery)?
+                .filter(|one| one.to.destination() == self.queue.as_str());
             match delivery.map(|delivery| delivery.rank) {
                 // Acks come first: one stands even if something ahead of it in its run failed.
-                Some(_) if verdict == Verdict::Ack => {
+                Some(_) if matches!(verdict, Verdict::Ack(_)) => {
                     let applied = commit
                         .apply(token.delivery, Event::Settle { nonce: token.nonce, verdict })?;
                     stale.extend((!applied).then_some(token));

@@ -1,14 +1,20 @@
 //! The configuration. Flags beat `TIDINGS_*` variables, which beat the file.
 
+mod connections;
+mod section;
+
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Deserialize;
 use tidings_core::address::Address;
 use tidings_core::message::Sender;
 use tidings_core::policy::Policy;
+use tidings_engine::templates::Templates;
+
+use self::section::Section;
 
 const DEFAULT_FILE: &str = "tidings.toml";
 
@@ -26,13 +32,21 @@ pub struct ConfigArgs {
     listen: Option<String>,
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub listen: String,
     pub store: PathBuf,
     sender: Sender,
-    pub queues: BTreeMap<String, Policy>,
+    templates: Option<PathBuf>,
+    queues: BTreeMap<String, Policy>,
+    /// Read only by the commands that connect, so that the others need none of their secrets.
+    #[serde(skip)]
+    destinations: Vec<(String, Section)>,
+    #[serde(skip)]
+    sources: Vec<(String, Section)>,
+    #[serde(skip)]
+    file: PathBuf,
 }
 
 impl Default for Config {
@@ -41,7 +55,11 @@ impl Default for Config {
             listen: "127.0.0.1:7470".into(),
             store: "tidings-data".into(),
             sender: Sender::default(),
+            templates: None,
             queues: BTreeMap::new(),
+            destinations: Vec::new(),
+            sources: Vec::new(),
+            file: DEFAULT_FILE.into(),
         }
     }
 }
@@ -63,13 +81,9 @@ impl ConfigArgs {
 }
 
 fn read(file: &Path) -> Result<Config> {
-    let text = std::fs::read_to_string(file)?;
-    // The library's own report quotes the line, which may hold a secret.
-    let mut config: Config = toml::from_str(&text).map_err(|error| {
-        let start = error.span().unwrap_or_default().start;
-        let line = text.bytes().take(start).filter(|byte| *byte == b'\n').count() + 1;
-        anyhow!("line {line}: {}", error.message())
-    })?;
+    let mut root = Section::parse(std::fs::read_to_string(file)?)?;
+    let (destinations, sources) = (root.take_named("destinations")?, root.take_named("sources")?);
+    let mut config = Config { destinations, sources, file: file.to_owned(), ..root.read()? };
     for (name, policy) in &config.queues {
         Address::queue(name).check("queues")?;
         policy.check().with_context(|| format!("[queues.{name}]"))?;
@@ -88,6 +102,16 @@ fn read(file: &Path) -> Result<Config> {
 impl Config {
     pub fn system_sender(&self) -> Sender {
         self.sender.clone().or(&Sender { name: Some("System".into()), ..Sender::default() })
+    }
+
+    /// Those in the folder that is configured, or else in `templates` beside the file, if it is there.
+    pub fn templates(&self) -> Result<Templates> {
+        let folder =
+            self.file.with_file_name(self.templates.as_deref().unwrap_or(Path::new("templates")));
+        if self.templates.is_none() && !folder.is_dir() {
+            return Ok(Templates::default());
+        }
+        Templates::load(&folder).with_context(|| format!("the templates in {}", folder.display()))
     }
 
     pub fn local_url(&self) -> String {

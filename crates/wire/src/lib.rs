@@ -8,6 +8,7 @@ mod json;
 mod log;
 mod message;
 mod queue;
+mod template;
 
 use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
@@ -22,12 +23,13 @@ pub use log::{
 };
 pub use message::{Batch, BatchResults, Received};
 pub use queue::{Leased, Pulled, PulledJson, Settled};
+pub use template::{Preview, Rendered};
 pub use tidings_core::address::Address;
 pub use tidings_core::claim::{Failure, Pull, Settle};
 pub use tidings_core::delivery::{Attempt, Outcome, Status};
 pub use tidings_core::inbox::{Counts, ItemQuery, Mark};
 pub use tidings_core::log::{LogQuery, Selection};
-pub use tidings_core::message::{Binary, Image, Message, Sender};
+pub use tidings_core::message::{Attachment, Binary, Image, Message, Sender};
 pub use tidings_core::profile::ProfilePatch;
 pub use tidings_core::submission::Accepted;
 pub use tidings_core::time::{Span, Time, Timestamp};

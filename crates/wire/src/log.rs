@@ -164,6 +164,8 @@ pub struct Destination {
     pub name: String,
     pub health: Health,
     pub paused: bool,
+    /// Why it is down.
+    pub error: Option<String>,
     /// Not ended yet: delayed, waiting or in flight.
     pub pending: u64,
     /// Of the pending, those that a worker holds.
@@ -181,18 +183,28 @@ pub enum Health {
     Paused,
     /// A dead delivery holds a lane.
     Blocked,
+    /// It cannot be reached. Only a probe goes out.
+    Down,
 }
 
 impl Destination {
-    pub fn new(name: &str, tally: &Tally, paused: bool, oldest_age: Option<Span>) -> Self {
+    pub fn new(
+        name: &str,
+        tally: &Tally,
+        paused: bool,
+        outage: Option<String>,
+        oldest_age: Option<Span>,
+    ) -> Self {
         Self {
             name: name.to_owned(),
             health: match (paused, tally.has_blocked_lane()) {
                 (true, _) => Health::Paused,
+                (false, _) if outage.is_some() => Health::Down,
                 (false, true) => Health::Blocked,
                 (false, false) => Health::Ok,
             },
             paused,
+            error: outage,
             pending: tally.count(Status::Pending),
             in_flight: tally.in_flight(),
             delivered: tally.count(Status::Delivered),

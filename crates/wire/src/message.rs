@@ -2,21 +2,22 @@
 
 use std::fmt;
 
-use serde::de::{IgnoredAny, SeqAccess, Visitor};
+use serde::de::{SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use tidings_core::limits::BATCH_DELIVERIES_MAX;
+use tidings_core::message::up_to_one_too_many;
 use tidings_core::stored::{Damaged, StoredMessage};
 use utoipa::ToSchema;
 
 use crate::json::member;
-use crate::{Accepted, Address, Binary, Image, Message, Sender, Span, Time};
+use crate::{Accepted, Address, Attachment, Binary, Image, Message, Sender, Span, Time};
 
 /// Stored whole or not at all. Up to 10,000 deliveries.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with a list of `messages`")]
 pub struct Batch {
-    #[serde(deserialize_with = "up_to_one_too_many")]
+    #[serde(deserialize_with = "bounded_messages")]
     pub messages: Vec<Message>,
 }
 
@@ -38,6 +39,12 @@ pub struct Received {
     pub kind: String,
     pub title: Option<String>,
     pub text: Option<String>,
+    pub html: Option<String>,
+    pub cc: Option<Vec<String>>,
+    pub reply_to: Option<String>,
+    pub attachments: Option<Vec<Attachment>>,
+    /// The template that filled it in.
+    pub template: Option<String>,
     pub url: Option<String>,
     pub category: Option<String>,
     #[schema(value_type = Option<serde_json::Value>)]
@@ -56,7 +63,7 @@ pub struct Received {
 
 impl Received {
     /// Writes a stored message in this form. Its body is JSON already, and is copied as it is.
-    pub(crate) fn write_json(message: &StoredMessage, json: &mut Vec<u8>) -> Result<(), Damaged> {
+    pub fn write_json(message: &StoredMessage, json: &mut Vec<u8>) -> Result<(), Damaged> {
         let members = message.body()?.strip_prefix(b"{").ok_or(Damaged)?;
         member(json, "{\"id\":", &message.head.id);
         member(json, ",\"timestamp\":", &message.head.timestamp);
@@ -76,10 +83,7 @@ impl TryFrom<&StoredMessage> for Received {
     }
 }
 
-/// Keeps enough for the limit to refuse the batch. Millions of `{}` would otherwise take gigabytes.
-fn up_to_one_too_many<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Vec<Message>, D::Error> {
+fn bounded_messages<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Message>, D::Error> {
     struct Messages;
 
     impl<'de> Visitor<'de> for Messages {
@@ -89,16 +93,8 @@ fn up_to_one_too_many<'de, D: Deserializer<'de>>(
             formatter.write_str("a list of messages")
         }
 
-        fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<Self::Value, A::Error> {
-            let mut messages = Vec::new();
-            while let Some(message) = list.next_element()? {
-                messages.push(message);
-                if messages.len() > BATCH_DELIVERIES_MAX {
-                    while list.next_element::<IgnoredAny>()?.is_some() {}
-                    break;
-                }
-            }
-            Ok(messages)
+        fn visit_seq<A: SeqAccess<'de>>(self, list: A) -> Result<Self::Value, A::Error> {
+            up_to_one_too_many(list, BATCH_DELIVERIES_MAX)
         }
     }
 
@@ -120,8 +116,10 @@ mod tests {
     }
 
     #[test]
-    fn every_field_that_can_be_sent_can_be_received() {
-        assert_eq!(fields::<Received>(), fields::<Message>());
+    fn every_field_that_can_be_sent_can_be_received_except_vars() {
+        let mut sent = fields::<Message>();
+        sent.retain(|field| field != "vars");
+        assert_eq!(fields::<Received>(), sent);
     }
 
     #[test]

@@ -39,6 +39,7 @@ fn shown(destination: tidings_engine::Destination) -> Destination {
         &destination.name,
         &destination.tally,
         destination.is_paused,
+        destination.outage,
         destination.oldest_age,
     )
 }

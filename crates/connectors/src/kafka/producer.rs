@@ -55,6 +55,9 @@ impl Producer {
         let usual = [
             ("partitioner", "murmur2_random"),
             ("linger.ms", "1"),
+            // A broker refuses a whole batch as too large, so batches stay small.
+            ("batch.size", "16384"),
+            ("allow.auto.create.topics", "false"),
             ("message.max.bytes", "25000000"),
         ];
         let fixed = [("enable.idempotence", "true"), ("message.timeout.ms", &gives_up_ms)];

@@ -12,6 +12,7 @@ use lapin::{Connection, ConnectionProperties, DefaultConnectionBuilder, ErrorKin
 use tidings_core::invalid::{Invalid, check_text};
 use tokio::time::timeout;
 
+use crate::settings::{CaFile, check_login};
 use crate::{Context, describe};
 
 const NAME_BYTES_MAX: usize = 255;
@@ -27,11 +28,15 @@ pub struct Broker {
 
 impl Broker {
     pub fn new(url: &str, ca_file: Option<&Path>, context: &Context) -> Result<Self, Invalid> {
+        check_login(url)?;
         let uri = parse_url(url).map_err(|problem| Invalid::new("url", problem))?;
+        if ca_file.is_some() && uri.scheme != AMQPScheme::AMQPS {
+            return Err(Invalid::new("ca_file", "needs a `url` that starts with amqps://"));
+        }
         let authorities = ca_file
-            .map(|file| read_authorities(&uri, &context.folder.join(file)))
-            .transpose()
-            .map_err(|problem| Invalid::new("ca_file", problem))?;
+            .map(|file| CaFile::read(&context.folder.join(file)))
+            .transpose()?
+            .map(|file| file.pem);
         Ok(Self {
             uri,
             authorities,
@@ -90,11 +95,6 @@ impl std::fmt::Display for Broker {
 }
 
 fn parse_url(url: &str) -> Result<AMQPUri, String> {
-    // Otherwise the rest of such a password would pass for a host, and show in errors.
-    let after_scheme = url.split_once("://").map_or(url, |(_, rest)| rest);
-    if after_scheme.split_once(['/', '?', '#']).is_some_and(|(_, rest)| rest.contains('@')) {
-        return Err("percent-encode each of `/?#@` in the password and virtual host".to_owned());
-    }
     let mut uri: AMQPUri = url
         .parse()
         .map_err(|_| "write one like \"amqp://USER:PASSWORD@HOST:5672/VHOST\", or with amqps://")?;
@@ -103,17 +103,6 @@ fn parse_url(url: &str) -> Result<AMQPUri, String> {
         uri.vhost = "/".to_owned();
     }
     Ok(uri)
-}
-
-fn read_authorities(uri: &AMQPUri, file: &Path) -> Result<String, String> {
-    if uri.scheme != AMQPScheme::AMQPS {
-        return Err("needs a `url` that starts with amqps://".to_owned());
-    }
-    match std::fs::read_to_string(file) {
-        Ok(pem) if pem.contains("-----BEGIN CERTIFICATE-----") => Ok(pem),
-        Ok(_) => Err(format!("{} holds no certificate in PEM form", file.display())),
-        Err(error) => Err(format!("cannot read {}: {error}", file.display())),
-    }
 }
 
 /// The name of an exchange, a queue or a header, a routing key, or an id.

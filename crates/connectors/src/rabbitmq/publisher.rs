@@ -109,6 +109,13 @@ impl Connector for Publisher {
         Ok(Vec::new())
     }
 
+    async fn set_up(&self) {
+        let Target { broker, topology, .. } = &*self.target;
+        if topology.declared_queue.is_some() {
+            let _ = broker.inspect(async |connection| topology.declare(connection).await).await;
+        }
+    }
+
     async fn send(&self, parcel: &Parcel) -> Report {
         let (reply, report) = oneshot::channel();
         let publish = match self.prepare(parcel, reply) {
@@ -127,7 +134,7 @@ impl Connector for Publisher {
         if broker.inspect(async |connection| topology.has_exchange(connection).await).await? {
             Ok(format!("{broker} has {exchange}"))
         } else if topology.declared_queue.is_some() {
-            Ok(format!("{broker} answers; the first delivery will declare {exchange}"))
+            Err(format!("{broker} does not let this user declare {exchange}"))
         } else {
             Err(format!("{broker} lacks {exchange}; create it, or set `declare_queue`"))
         }

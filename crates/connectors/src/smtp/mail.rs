@@ -34,10 +34,7 @@ impl<'a> Draft<'a> {
     pub fn new(message: &'a Message) -> Result<Self, Invalid> {
         let [title, text, html] = [&message.title, &message.text, &message.html].map(given);
         if title.or(text).or(html).is_none() {
-            return Err(Invalid::new(
-                "text",
-                "missing; a mail needs `title`, `text` or `html`",
-            ));
+            return Err(Invalid::new("text", "missing; a mail needs `title`, `text` or `html`"));
         }
         check_count("cc", message.cc.len(), ADDRESSES_MAX)?;
         let cc = message.cc.iter().map(|text| mailbox::parse("cc", text));
@@ -65,20 +62,14 @@ impl<'a> Draft<'a> {
     ) -> Result<Vec<u8>, fmt::Error> {
         let mut head = String::new();
         let date = SystemTime::UNIX_EPOCH + Duration::from(Span(date.0));
-        write!(
-            head,
-            "Date: {}\r\n",
-            httpdate::fmt_http_date(date).replace("GMT", "+0000")
-        )?;
+        write!(head, "Date: {}\r\n", httpdate::fmt_http_date(date).replace("GMT", "+0000"))?;
         let unique = digest([id, to.email.as_ref()]);
         write!(head, "Message-ID: <{unique}@{}>\r\n", from.email.domain())?;
         write_mailboxes(&mut head, "From: ", std::slice::from_ref(from))?;
         write_mailboxes(&mut head, "To: ", std::slice::from_ref(to))?;
         write_mailboxes(&mut head, "Cc: ", &self.cc)?;
         write_mailboxes(&mut head, "Reply-To: ", self.reply_to.as_slice())?;
-        self.title
-            .iter()
-            .try_for_each(|title| write_subject(&mut head, title))?;
+        self.title.iter().try_for_each(|title| write_subject(&mut head, title))?;
         head += "MIME-Version: 1.0\r\n";
         Ok([head.into_bytes(), self.content()].concat())
     }
@@ -102,11 +93,7 @@ impl<'a> Draft<'a> {
         if self.attachments.is_empty() {
             // `formatted` would add an empty line to a text that ends in a line break.
             let alone = |part: SinglePart| {
-                [
-                    format!("{}\r\n", part.headers()).as_bytes(),
-                    part.raw_body(),
-                ]
-                .concat()
+                [format!("{}\r\n", part.headers()).as_bytes(), part.raw_body()].concat()
             };
             return single.map_or_else(|| both().formatted(), alone);
         }
@@ -115,10 +102,7 @@ impl<'a> Draft<'a> {
             Some(part) => mixed.singlepart(part),
             None => mixed.multipart(both()),
         };
-        let attached = self
-            .attachments
-            .iter()
-            .map(|(attachment, kind)| attach(attachment, kind));
+        let attached = self.attachments.iter().map(|(attachment, kind)| attach(attachment, kind));
         attached.fold(mixed, MultiPart::singlepart).formatted()
     }
 }
@@ -163,11 +147,7 @@ fn write_mailboxes(head: &mut String, label: &str, mailboxes: &[Mailbox]) -> fmt
         } else {
             *head += email.as_ref();
         }
-        *head += if index + 1 == mailboxes.len() {
-            "\r\n"
-        } else {
-            ",\r\n"
-        };
+        *head += if index + 1 == mailboxes.len() { "\r\n" } else { ",\r\n" };
     }
     Ok(())
 }
@@ -179,9 +159,7 @@ fn write_subject(head: &mut String, title: &str) -> fmt::Result {
     let subject = subject.trim();
     let is_plain = subject.is_ascii()
         && !subject.contains("=?")
-        && subject
-            .split(' ')
-            .all(|word| (1..=WORD_BYTES_MAX).contains(&word.len()));
+        && subject.split(' ').all(|word| (1..=WORD_BYTES_MAX).contains(&word.len()));
     *head += LABEL;
     let mut writer = EmailWriter::new(head, LABEL.len(), 0, false);
     if is_plain {
@@ -198,11 +176,5 @@ fn digest(texts: [&str; 2]) -> String {
         context.update(text.as_bytes());
         context.update(b"\0");
     }
-    context
-        .finish()
-        .as_ref()
-        .iter()
-        .take(16)
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    context.finish().as_ref().iter().take(16).map(|byte| format!("{byte:02x}")).collect()
 }

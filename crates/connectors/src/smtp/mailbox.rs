@@ -8,10 +8,7 @@ use tidings_core::limits::PLACE_BYTES_MAX;
 /// The domain comes back in ASCII, which every server takes.
 pub fn parse(field: &str, text: &str) -> Result<Mailbox, Invalid> {
     check_text(field, text, PLACE_BYTES_MAX)?;
-    let read = text
-        .parse()
-        .ok()
-        .or_else(|| with_unquoted_name(text.trim()));
+    let read = text.parse().ok().or_else(|| with_unquoted_name(text.trim()));
     read.and_then(with_ascii_domain).ok_or_else(|| {
         let forms = "write one as \"ana@example.com\" or \"Ana <ana@example.com>\"";
         Invalid::new(field, format!("{text:?} is not one mailbox; {forms}"))
@@ -32,10 +29,7 @@ fn with_ascii_domain(Mailbox { name, email }: Mailbox) -> Option<Mailbox> {
     } else {
         Address::new(email.user(), idna::domain_to_ascii(email.domain()).ok()?).ok()?
     };
-    Some(Mailbox::new(
-        name.filter(|name| !name.trim().is_empty()),
-        email,
-    ))
+    Some(Mailbox::new(name.filter(|name| !name.trim().is_empty()), email))
 }
 
 #[cfg(test)]
@@ -47,27 +41,12 @@ mod tests {
         for (text, name, email) in [
             ("ana@example.com", None, "ana@example.com"),
             (" <ana@example.com>", None, "ana@example.com"),
-            (
-                "李 雷 <li@例子.example>",
-                Some("李 雷"),
-                "li@xn--fsqu00a.example",
-            ),
-            (
-                "\"Doe, Jane\" <j@example.com>",
-                Some("Doe, Jane"),
-                "j@example.com",
-            ),
-            (
-                "Doe, Jane (HR) <j@example.com>",
-                Some("Doe, Jane (HR)"),
-                "j@example.com",
-            ),
+            ("李 雷 <li@例子.example>", Some("李 雷"), "li@xn--fsqu00a.example"),
+            ("\"Doe, Jane\" <j@example.com>", Some("Doe, Jane"), "j@example.com"),
+            ("Doe, Jane (HR) <j@example.com>", Some("Doe, Jane (HR)"), "j@example.com"),
         ] {
             let mailbox = parse("to", text).unwrap();
-            assert_eq!(
-                (mailbox.name.as_deref(), mailbox.email.as_ref()),
-                (name, email)
-            );
+            assert_eq!((mailbox.name.as_deref(), mailbox.email.as_ref()), (name, email));
         }
     }
 

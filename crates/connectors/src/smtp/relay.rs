@@ -15,6 +15,7 @@ use reqwest::Url;
 use tidings_core::invalid::Invalid;
 
 use super::{Settings, Tls};
+use crate::settings::CaFile;
 use crate::{Context, describe};
 
 pub struct Relay {
@@ -43,18 +44,12 @@ impl Relay {
         let is_smtps = url.scheme() == "smtps";
         let asks_for_tls = is_smtps || settings.ca_file.is_some();
         let parameters = || {
-            let ca_file = settings
-                .ca_file
-                .as_ref()
-                .map(|file| context.folder.join(file));
+            let ca_file = settings.ca_file.as_ref().map(|file| context.folder.join(file));
             tls_parameters(&host, ca_file.as_deref())
         };
         let (security, usual_port) = match settings.tls {
             Some(Tls::Off) if asks_for_tls => {
-                return Err(Invalid::new(
-                    "tls",
-                    "cannot be off with smtps:// or a `ca_file`",
-                ));
+                return Err(Invalid::new("tls", "cannot be off with smtps:// or a `ca_file`"));
             }
             Some(Tls::Off) => (Security::Plain, 25),
             None if is_loopback(&host) && !asks_for_tls => (Security::Plain, 25),
@@ -68,15 +63,8 @@ impl Relay {
             host,
             port,
             security,
-            login: url
-                .password()
-                .map(|password| (decode(url.username()), decode(password))),
-            hello: settings
-                .hello
-                .as_deref()
-                .map(client_id)
-                .transpose()?
-                .unwrap_or_default(),
+            login: url.password().map(|password| (decode(url.username()), decode(password))),
+            hello: settings.hello.as_deref().map(client_id).transpose()?.unwrap_or_default(),
             connect_timeout: context.connect_timeout(),
         })
     }
@@ -103,9 +91,7 @@ impl Relay {
         }
         if let Some((user, password)) = self.login.clone() {
             let credentials = Credentials::new(user, password);
-            let reply = connection
-                .auth(&[Mechanism::Plain, Mechanism::Login], &credentials)
-                .await;
+            let reply = connection.auth(&[Mechanism::Plain, Mechanism::Login], &credentials).await;
             reply.map_err(|error| failed("log in to", error))?;
         }
         Ok(connection)
@@ -118,11 +104,7 @@ impl Relay {
             Security::StartTls(_) => "with STARTTLS",
             Security::Tls(_) => "with TLS",
         };
-        let login = if self.login.is_some() {
-            ", and logged in"
-        } else {
-            ""
-        };
+        let login = if self.login.is_some() { ", and logged in" } else { "" };
         format!("connected to {} {security}{login}", self.name)
     }
 
@@ -134,9 +116,7 @@ impl Relay {
         };
         let plain = STANDARD.encode(format!("\0{user}\0{password}"));
         let forms = [plain, STANDARD.encode(password), password.clone()];
-        forms
-            .iter()
-            .fold(text, |text, form| text.replace(form, "***"))
+        forms.iter().fold(text, |text, form| text.replace(form, "***"))
     }
 }
 
@@ -150,7 +130,8 @@ pub fn reply_or_cause(error: &Error) -> String {
 
 fn parse_url(text: &str) -> Result<Url, String> {
     let escape = "percent-encode any of `/?#@%` in the user and the password";
-    let url = Url::parse(text).map_err(|error| format!("not a URL ({error}); {escape}"))?;
+    let advice = if text.contains("://") { escape } else { "start it with smtp:// or smtps://" };
+    let url = Url::parse(text).map_err(|error| format!("not a URL ({error}); {advice}"))?;
     if !matches!(url.scheme(), "smtp" | "smtps") || url.host_str().is_none_or(str::is_empty) {
         Err("must start with smtp:// or smtps://, and name a host".into())
     } else if url.path().len() > 1 || url.query().or(url.fragment()).is_some() {
@@ -169,29 +150,21 @@ fn is_loopback(host: &str) -> bool {
 fn tls_parameters(host: &str, ca_file: Option<&Path>) -> Result<TlsParameters, Invalid> {
     let mut builder = TlsParameters::builder(host.to_owned());
     if let Some(file) = ca_file {
-        let invalid = |why| Invalid::new("ca_file", format!("{}: {why}", file.display()));
-        let pem = std::fs::read(file).map_err(|error| invalid(describe(&error)))?;
-        let roots = Certificate::from_pem(&pem).map_err(|error| invalid(describe(&error)))?;
+        let roots = Certificate::from_pem(CaFile::read(file)?.pem.as_bytes());
+        let roots = roots.map_err(|error| Invalid::new("ca_file", describe(&error)))?;
         builder = builder.add_root_certificate(roots);
     }
-    builder
-        .build_rustls()
-        .map_err(|error| Invalid::new("ca_file", describe(&error)))
+    builder.build_rustls().map_err(|error| Invalid::new("ca_file", describe(&error)))
 }
 
 fn client_id(hello: &str) -> Result<ClientId, Invalid> {
     let is_name = (1..=255).contains(&hello.len())
-        && hello
-            .bytes()
-            .all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+        && hello.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
     match hello.parse() {
         Ok(IpAddr::V4(ip)) => Ok(ClientId::Ipv4(ip)),
         Ok(IpAddr::V6(ip)) => Ok(ClientId::Ipv6(ip)),
         Err(_) if is_name => Ok(ClientId::Domain(hello.to_owned())),
-        Err(_) => Err(Invalid::new(
-            "hello",
-            "must be a host's name or an IP address",
-        )),
+        Err(_) => Err(Invalid::new("hello", "must be a host's name or an IP address")),
     }
 }
 
@@ -204,49 +177,22 @@ mod tests {
 
     fn relay(url: &str, tls: Option<&str>) -> Result<Relay, Invalid> {
         let settings = json!({"url": url, "from": "hr@example.com", "tls": tls});
-        let context = Context {
-            name: "mail",
-            folder: Path::new("."),
-            timeout: Span::seconds(1),
-        };
+        let context = Context { name: "mail", folder: Path::new("."), timeout: Span::seconds(1) };
         Relay::new(&serde_json::from_value(settings).unwrap(), &context)
     }
 
     #[test]
     fn tls_is_required_unless_the_host_is_loopback_or_it_is_turned_off() {
         for (url, tls, summary) in [
-            (
-                "smtp://mail.example",
-                None,
-                "mail.example:587 with STARTTLS",
-            ),
-            (
-                "smtp://127.0.0.1.example:25",
-                None,
-                "127.0.0.1.example:25 with STARTTLS",
-            ),
-            (
-                "smtp://mail.example",
-                Some("off"),
-                "mail.example:25 in plain text",
-            ),
+            ("smtp://mail.example", None, "mail.example:587 with STARTTLS"),
+            ("smtp://127.0.0.1.example:25", None, "127.0.0.1.example:25 with STARTTLS"),
+            ("smtp://mail.example", Some("off"), "mail.example:25 in plain text"),
             ("smtp://localhost", None, "localhost:25 in plain text"),
             ("smtp://[::1]:1025/", None, "[::1]:1025 in plain text"),
-            (
-                "smtp://127.0.0.1",
-                Some("required"),
-                "127.0.0.1:587 with STARTTLS",
-            ),
-            (
-                "smtps://a:b@127.0.0.1",
-                None,
-                "127.0.0.1:465 with TLS, and logged in",
-            ),
+            ("smtp://127.0.0.1", Some("required"), "127.0.0.1:587 with STARTTLS"),
+            ("smtps://a:b@127.0.0.1", None, "127.0.0.1:465 with TLS, and logged in"),
         ] {
-            assert_eq!(
-                relay(url, tls).unwrap().summary(),
-                format!("connected to {summary}")
-            );
+            assert_eq!(relay(url, tls).unwrap().summary(), format!("connected to {summary}"));
         }
     }
 
@@ -260,13 +206,7 @@ mod tests {
             ("smtps://ana:hunter2@mail.example", Some("off")),
             ("mail.example:25", None),
         ] {
-            assert!(
-                !relay(url, tls)
-                    .err()
-                    .expect(url)
-                    .to_string()
-                    .contains("hunter2")
-            );
+            assert!(!relay(url, tls).err().expect(url).to_string().contains("hunter2"));
         }
     }
 }

@@ -45,13 +45,7 @@ enum Fault {
 impl Transport {
     pub fn new(relay: Relay, sender: Address, context: &Context) -> Self {
         let (timeout, short_wait) = (context.timeout.into(), context.connect_timeout() / 2);
-        Self {
-            relay,
-            sender,
-            idle: Mutex::default(),
-            timeout,
-            short_wait,
-        }
+        Self { relay, sender, idle: Mutex::default(), timeout, short_wait }
     }
 
     pub async fn send(&self, to: &Address, mail: &[u8]) -> Report {
@@ -96,13 +90,7 @@ impl Transport {
             idle.retain(|(_, since)| since.elapsed() < IDLE_MAX);
             idle.pop()?
         };
-        timeout(
-            self.short_wait,
-            self.name_sender(&mut connection, needs_utf8),
-        )
-        .await
-        .ok()?
-        .ok()?;
+        timeout(self.short_wait, self.name_sender(&mut connection, needs_utf8)).await.ok()?.ok()?;
         Some(connection)
     }
 
@@ -120,7 +108,7 @@ impl Transport {
             {
                 Report::Down(format!("the sender {} is refused: {reply}", self.sender))
             }
-            Fault::Broken(cause) => Report::Down(cause),
+            Fault::Broken(cause) | Fault::Reply(CLOSING, cause) => Report::Down(cause),
             Fault::NoUtf8 if !may_be_the_mail => {
                 Report::Down("`from` is not ASCII, and the server has no SMTPUTF8".into())
             }
@@ -141,18 +129,13 @@ impl Transport {
     ) -> Result<(), Fault> {
         let mut parameters = Vec::new();
         if needs_utf8 {
-            if !connection
-                .server_info()
-                .supports_feature(Extension::SmtpUtfEight)
-            {
+            if !connection.server_info().supports_feature(Extension::SmtpUtfEight) {
                 return Err(Fault::NoUtf8);
             }
             parameters.push(MailParameter::SmtpUtfEight);
             parameters.push(MailParameter::Body(MailBodyParameter::EightBitMime));
         }
-        let reply = connection
-            .command(Mail::new(Some(self.sender.clone()), parameters))
-            .await;
+        let reply = connection.command(Mail::new(Some(self.sender.clone()), parameters)).await;
         completed(reply).map(drop)
     }
 }
@@ -163,10 +146,7 @@ async fn transfer(
     mail: &[u8],
 ) -> Result<String, Fault> {
     completed(connection.command(Rcpt::new(to.clone(), Vec::new())).await)?;
-    expect(
-        Severity::PositiveIntermediate,
-        connection.command(Data).await,
-    )?;
+    expect(Severity::PositiveIntermediate, connection.command(Data).await)?;
     completed(connection.message(mail).await)
 }
 
@@ -179,11 +159,7 @@ fn expect(severity: Severity, reply: Result<Response, Error>) -> Result<String, 
         Some(code) => Fault::Reply(code.into(), reply_or_cause(&error)),
         None => Fault::Broken(format!("the connection broke: {}", reply_or_cause(&error))),
     })?;
-    let text = format!(
-        "{} {}",
-        reply.code(),
-        Vec::from_iter(reply.message()).join(" ")
-    );
+    let text = format!("{} {}", reply.code(), Vec::from_iter(reply.message()).join(" "));
     if reply.code().severity == severity {
         Ok(text)
     } else {

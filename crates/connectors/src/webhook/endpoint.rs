@@ -12,8 +12,9 @@ use tokio::net::TcpStream;
 use tokio_rustls::TlsConnector;
 use tokio_rustls::rustls::crypto::aws_lc_rs::default_provider;
 use tokio_rustls::rustls::pki_types::CertificateDer;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore};
+
+use crate::settings::CaFile;
 
 /// Dots can stay, since no id is `.` or `..`.
 const ESCAPED_IN_URL: &AsciiSet =
@@ -33,7 +34,11 @@ impl Endpoint {
         if ca_file.is_some() && !is_https {
             return Err(Invalid::new("ca_file", "has no use unless `url` starts with https://"));
         }
-        let roots = ca_file.map(read_certificates).transpose()?.unwrap_or_default();
+        let roots = ca_file
+            .map(CaFile::read)
+            .transpose()?
+            .map(|file| file.certificates)
+            .unwrap_or_default();
         let tls = tls(is_https, roots).map_err(|error| Invalid::new("ca_file", error))?;
         Ok(Self { pattern, sample, tls })
     }
@@ -79,15 +84,6 @@ fn sample(pattern: &str) -> Result<Url, String> {
     } else {
         Ok(one)
     }
-}
-
-fn read_certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>, Invalid> {
-    let problem = match CertificateDer::pem_file_iter(file).and_then(Iterator::collect) {
-        Ok(certificates) if !Vec::is_empty(&certificates) => return Ok(certificates),
-        Ok(_) => "holds no PEM certificate".to_owned(),
-        Err(error) => error.to_string(),
-    };
-    Err(Invalid::new("ca_file", format!("{}: {problem}", file.display())))
 }
 
 fn tls(

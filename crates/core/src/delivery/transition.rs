@@ -3,7 +3,7 @@
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::{Attempt, Delivery, Hold, Lease, Outcome, State, Status};
-use crate::limits::{ERROR_BYTES_MAX, HISTORY_MAX};
+use crate::limits::{ERROR_BYTES_MAX, HISTORY_MAX, RETRY_AFTER_MAX};
 use crate::number::Number;
 use crate::policy::{OnDead, Policy};
 use crate::text::shorten;
@@ -19,7 +19,7 @@ pub enum Event<'a> {
     /// The holder of a lease answers.
     Settle {
         nonce: u32,
-        verdict: Verdict<'a>,
+        verdict: &'a Verdict,
     },
     /// Something ahead of it in its run failed, so it waits again and spends no attempt. If that
     /// was a lost lease, this one may be to blame as well.
@@ -36,11 +36,20 @@ pub enum Event<'a> {
     Erase,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Verdict<'a> {
-    Ack,
-    Retry(&'a str),
-    Reject(&'a str),
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict {
+    /// With the far side's answer, if there is one.
+    Ack(Option<String>),
+    /// The next attempt comes no sooner than `after`, nor than the policy says.
+    Retry {
+        error: String,
+        after: Span,
+    },
+    Reject(String),
+    /// The destination could not be reached. That is not the message's fault, and spends no attempt.
+    Down(String),
+    /// It was not tried.
+    Return,
     Extend,
 }
 
@@ -65,8 +74,7 @@ impl Delivery {
             }
             (Event::Release { lapsed }, State::Leased(_)) => {
                 self.lapses += u32::from(lapsed);
-                self.attempts -= 1;
-                self.wait(None, now)
+                self.give_back(None, now)
             }
             (Event::Place(position), State::Waiting { hold: None, .. }) => {
                 self.attempts += 1;
@@ -107,39 +115,56 @@ impl Delivery {
         }
     }
 
-    fn settle(&mut self, verdict: Verdict, lease: Lease, policy: &Policy, now: Time) -> State {
+    fn settle(&mut self, verdict: &Verdict, lease: Lease, policy: &Policy, now: Time) -> State {
         match verdict {
-            Verdict::Ack => {
-                self.log(Outcome::Delivered, None, now);
+            Verdict::Ack(answer) => {
+                self.log(Outcome::Delivered, answer.as_deref(), now);
                 State::Delivered
             }
-            Verdict::Retry(error) => {
+            Verdict::Retry { error, after } => {
                 self.log(Outcome::Failed, Some(error), now);
-                self.retry(now, policy, now)
+                self.retry(now, *after.min(&RETRY_AFTER_MAX), policy, now)
             }
             Verdict::Reject(error) => {
                 self.log(Outcome::Rejected, Some(error), now);
                 self.dead(policy)
             }
+            Verdict::Down(error) => {
+                // A long outage is one line of the history.
+                let before = self.history.pop_if(|last| last.outcome == Outcome::Down);
+                self.log(Outcome::Down, Some(error), now);
+                // Once probes are far apart they take turns, in case this message is the cause after all.
+                let gives_way = before.is_some_and(|last| now - last.at >= Span::seconds(8));
+                self.give_back(gives_way.then_some(Hold::Retry(now + Span::seconds(15))), now)
+            }
+            Verdict::Return => self.give_back(None, now),
             Verdict::Extend => State::Leased(Lease { until: now + lease.length, ..lease }),
         }
     }
 
+    fn give_back(&mut self, hold: Option<Hold>, now: Time) -> State {
+        self.attempts -= 1;
+        self.wait(hold, now)
+    }
+
     fn lapse(&mut self, lease: Lease, policy: &Policy, now: Time) -> State {
         self.lapses += 1;
-        let error = format!("the lease of {} ran out before the worker answered", lease.length);
+        let error = format!(
+            "the lease of {} ran out with no answer, as when a worker or Tidings is killed",
+            lease.length
+        );
         self.log(Outcome::LeaseExpired, Some(&error), lease.until);
-        match self.retry(lease.until, policy, now) {
+        match self.retry(lease.until, Span::ZERO, policy, now) {
             // Another message of the pull may be to blame, so this one gets a try on its own.
             State::Dead { .. } if lease.shared => self.wait(None, now),
             state => state,
         }
     }
 
-    fn retry(&self, failed_at: Time, policy: &Policy, now: Time) -> State {
+    fn retry(&self, failed_at: Time, at_least: Span, policy: &Policy, now: Time) -> State {
         let chance = xxh3_64_with_seed(&self.number.0.to_le_bytes(), self.attempts.into());
         match policy.wait_after(self.attempts, chance) {
-            Some(wait) => self.wait(Some(Hold::Retry(failed_at + wait)), now),
+            Some(wait) => self.wait(Some(Hold::Retry(failed_at + wait.max(at_least))), now),
             None => self.dead(policy),
         }
     }
@@ -159,13 +184,15 @@ impl Delivery {
         State::Dead { blocks_lane: policy.on_dead == OnDead::Block && self.lane.is_some() }
     }
 
-    fn log(&mut self, outcome: Outcome, error: Option<&str>, at: Time) {
+    fn log(&mut self, outcome: Outcome, text: Option<&str>, at: Time) {
         if self.history.len() == HISTORY_MAX {
             self.history.remove(0);
         }
-        let error = error.map(|error| shorten(error, ERROR_BYTES_MAX).into_owned());
+        let text = text.map(|text| shorten(text, ERROR_BYTES_MAX).into_owned());
+        let (answer, error) =
+            if outcome == Outcome::Delivered { (text, None) } else { (None, text) };
         self.history.reserve_exact(1);
-        self.history.push(Attempt { attempt: self.attempts, at, outcome, error });
+        self.history.push(Attempt { attempt: self.attempts, at, outcome, error, answer });
     }
 }
 
@@ -190,7 +217,11 @@ mod tests {
         assert!(delivery.transition(Event::Lease(lease), policy, now));
     }
 
-    fn answer(verdict: Verdict) -> Event {
+    fn retry(error: &str) -> Verdict {
+        Verdict::Retry { error: error.into(), after: Span::ZERO }
+    }
+
+    fn answer(verdict: &Verdict) -> Event<'_> {
         Event::Settle { nonce: 7, verdict }
     }
 
@@ -201,7 +232,7 @@ mod tests {
         let mut now = Time(0);
         for wait in [1_000, 2_000, 4_000] {
             lease(&mut delivery, &policy, now, false);
-            delivery.transition(answer(Verdict::Retry("no")), &policy, now);
+            delivery.transition(answer(&retry("no")), &policy, now);
             let next = delivery.timer().unwrap();
             assert!((wait..=wait + wait / 10).contains(&(next - now).0));
             assert!(!delivery.transition(Event::Tick, &policy, Time(next.0 - 1)));
@@ -209,7 +240,7 @@ mod tests {
             now = next;
         }
         lease(&mut delivery, &policy, now, false);
-        delivery.transition(answer(Verdict::Retry("last")), &policy, now);
+        delivery.transition(answer(&retry("last")), &policy, now);
         assert_eq!(delivery.state, State::Dead { blocks_lane: false });
         assert_eq!((delivery.attempts, delivery.last_error()), (4, Some("last")));
     }
@@ -219,10 +250,10 @@ mod tests {
         let policy = Policy::default();
         let mut delivery = waiting(Message::to("queue:q"), &policy);
         lease(&mut delivery, &policy, Time(0), false);
-        let other_lease = Event::Settle { nonce: 8, verdict: Verdict::Ack };
+        let other_lease = Event::Settle { nonce: 8, verdict: &Verdict::Ack(None) };
         assert!(!delivery.transition(other_lease, &policy, Time(1)));
-        assert!(!delivery.transition(answer(Verdict::Ack), &policy, Time(30_000)));
-        assert!(delivery.transition(answer(Verdict::Ack), &policy, Time(29_999)));
+        assert!(!delivery.transition(answer(&Verdict::Ack(None)), &policy, Time(30_000)));
+        assert!(delivery.transition(answer(&Verdict::Ack(None)), &policy, Time(29_999)));
     }
 
     #[test]
@@ -251,7 +282,21 @@ mod tests {
 
         lease(&mut delivery, &policy, Time(149), false);
         assert!(!delivery.transition(Event::Tick, &policy, Time(200)));
-        assert!(delivery.transition(answer(Verdict::Ack), &policy, Time(200)));
+        assert!(delivery.transition(answer(&Verdict::Ack(None)), &policy, Time(200)));
+    }
+
+    #[test]
+    fn in_a_long_outage_a_probe_gives_way_to_other_deliveries() {
+        let policy = Policy::default();
+        let mut delivery = waiting(Message::to("queue:q"), &policy);
+        for (now, is_ready) in [(Time(0), true), (Time(4_000), true), (Time(12_000), false)] {
+            lease(&mut delivery, &policy, now, false);
+            delivery.transition(answer(&Verdict::Down("refused".into())), &policy, now);
+            assert_eq!(
+                (delivery.state.is_ready(), delivery.attempts, delivery.history.len()),
+                (is_ready, 0, 1)
+            );
+        }
     }
 
     #[test]
@@ -260,7 +305,7 @@ mod tests {
         let mut delivery = waiting(Message::to("queue:q"), &policy);
         for _ in 0..HISTORY_MAX * 2 {
             lease(&mut delivery, &policy, Time(0), false);
-            delivery.transition(answer(Verdict::Reject(&"é".repeat(5_000))), &policy, Time(0));
+            delivery.transition(answer(&Verdict::Reject("é".repeat(5_000))), &policy, Time(0));
             delivery.transition(Event::Replay, &policy, Time(0));
         }
         assert_eq!(delivery.history.len(), HISTORY_MAX);

@@ -1,6 +1,6 @@
 //! Erases a recipient, in slices.
 
-use tidings_core::address::Address;
+use tidings_core::address::INBOX;
 use tidings_core::delivery::{Event, State};
 use tidings_core::index::{Entry, List, Order, Scan};
 use tidings_core::job::{Erasure, Job, SLICE, Task};
@@ -56,10 +56,9 @@ impl Commit<'_> {
         from: Number,
         horizon: Number,
     ) -> Result<Vec<Number>> {
-        let to = Address::inbox(recipient);
         let range = Entry::by_number(from)..=Entry::by_number(horizon);
         let scan = Scan {
-            list: List::To { address: to.as_str() },
+            list: List::To { destination: INBOX, place: recipient },
             range,
             order: Order::Ascending,
             limit: SLICE,

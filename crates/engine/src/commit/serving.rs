@@ -10,6 +10,7 @@ use tidings_core::lane::Lane;
 use tidings_core::number::Number;
 use tidings_core::record::Key;
 use tidings_core::stored::{Damaged, StoredMessage};
+use tidings_core::time::Time;
 use tidings_core::token::Token;
 use tidings_store::Result;
 
@@ -29,6 +30,9 @@ pub struct Leased {
     /// Its lane delivered a later timestamp within the last minute.
     pub late: bool,
     pub message: StoredMessage,
+    pub to: Address,
+    pub lane: Option<Name>,
+    pub accepted_at: Time,
 }
 
 pub enum Serving {
@@ -245,7 +249,7 @@ impl Commit<'_> {
         for (&(pull, token), message) in leases.iter().zip(self.set.flushed()?.messages(&wanted)?) {
             let Some(message) = message.filter(|message| message.body().is_ok()) else {
                 tracing::error!(delivery = %token.delivery, "{Damaged}");
-                let verdict = Verdict::Reject(&Damaged.to_string());
+                let verdict = &Verdict::Reject(Damaged.to_string());
                 self.apply_to_run(token.delivery, Event::Settle { nonce: token.nonce, verdict })?;
                 continue;
             };
@@ -254,10 +258,12 @@ impl Commit<'_> {
                 continue;
             }
             let (attempt, timestamp) = (delivery.attempts, delivery.rank.timestamp);
+            let (to, lane, accepted_at) =
+                (delivery.to.clone(), delivery.lane.clone(), delivery.created_at);
             let now = self.now;
             let late =
                 self.lane_of(token.delivery)?.is_some_and(|lane| lane.is_late(timestamp, now));
-            let leased = Leased { token, attempt, late, message };
+            let leased = Leased { token, attempt, late, message, to, lane, accepted_at };
             match &mut servings[pull] {
                 Serving::Served(all) => all.push(leased),
                 serving => *serving = Serving::Served(vec![leased]),

@@ -14,7 +14,6 @@ use tidings_core::job::{Action, Job, SLICE};
 use tidings_core::limits::PAGE_MAX;
 use tidings_core::log::LogQuery;
 use tidings_core::message::Message;
-use tidings_core::policy::Policies;
 use tidings_core::time::{Span, Time};
 use tidings_core::token::Token;
 use tidings_engine::{Destination, Engine, InboxItem, Leased, LogEntry, Options};
@@ -35,7 +34,8 @@ pub struct Fixture {
     pub engine: Engine,
     pub store: Arc<Probe>,
     now: Arc<AtomicI64>,
-    options: Options,
+    /// For the next start.
+    pub options: Options,
     folder: TempDir,
 }
 
@@ -45,12 +45,15 @@ impl Fixture {
     }
 
     pub fn with_policy(policy: Value) -> Self {
+        Self::with_options(|options| options.policies.set("queue:q".into(), parse(policy)))
+    }
+
+    pub fn with_options(configure: impl FnOnce(&mut Options)) -> Self {
         let now = Arc::new(AtomicI64::new(START.0));
         let clock = now.clone();
-        let options = Options {
-            policies: Policies::new([("q".into(), parse(policy))].into()),
-            clock: Arc::new(move || Time(clock.load(Ordering::SeqCst))),
-        };
+        let clock = Arc::new(move || Time(clock.load(Ordering::SeqCst)));
+        let mut options = Options { clock, ..Options::default() };
+        configure(&mut options);
         Self::open(TempDir::new().unwrap(), options, now)
     }
 

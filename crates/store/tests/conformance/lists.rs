@@ -75,7 +75,13 @@ fn any_state(random: &mut Rng) -> State {
 fn moved(delivery: &Delivery, state: State) -> Delivery {
     let mut moved = Delivery { state, ..delivery.clone() };
     let error = Some("refused".into());
-    moved.history.push(Attempt { attempt: 1, at: Time(1), outcome: Outcome::Failed, error });
+    moved.history.push(Attempt {
+        answer: None,
+        attempt: 1,
+        at: Time(1),
+        outcome: Outcome::Failed,
+        error,
+    });
     moved
 }
 

@@ -31,6 +31,9 @@ struct Finding {
 impl Check {
     pub async fn run(self, config: Config) -> Result<()> {
         let options = config.engine_options()?;
+        // First, because a source may read from a queue that a destination declares.
+        let set_ups = join_all(options.outlets.values().map(|outlet| outlet.connector.set_up()));
+        let _ = tokio::time::timeout(self.timeout.into(), set_ups).await;
         let templates = options.templates.names().iter();
         let templates = templates.map(|name| Finding::new("template", name, Ok("compiles".into())));
         let outlets = options.outlets.iter();

@@ -79,7 +79,7 @@ impl Run for SettleQueue {
         let settle =
             Settle { ack, retry: retry.map(failures), reject: reject.map(failures), extend };
         let settled = Settled { stale: session.client.settle(&queue, &settle).await? };
-        let count = settle.verdicts().count().saturating_sub(settled.stale.len());
+        let count = settle.into_verdicts()?.len().saturating_sub(settled.stale.len());
         output::ignore_closed(session.show(&settled, |_| format!("{count} settled")))?;
         check_none_stale(&settled.stale)
     }

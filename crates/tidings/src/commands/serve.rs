@@ -7,11 +7,12 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use tidings_api::{Settings, Tokens};
-use tidings_core::policy::Policies;
-use tidings_engine::{Engine, Options};
+use tidings_engine::Engine;
 use tidings_store::SqliteStore;
 use tokio::net::TcpListener;
 use tracing::level_filters::LevelFilter;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use crate::admin_key;
 use crate::config::{Config, local_url};
@@ -41,19 +42,22 @@ impl Serve {
 
     fn start_logging(&self) {
         let is_terminal = std::io::stderr().is_terminal();
-        let log = tracing_subscriber::fmt()
-            .with_writer(std::io::stderr)
-            .with_max_level(self.log)
-            .with_target(false);
-        match self.log_format.map_or(is_terminal, |format| format == LogFormat::Text) {
-            true => log.with_ansi(is_terminal).init(),
-            false => log.json().flatten_event(true).init(),
-        }
+        let log = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_target(false);
+        let log = match self.log_format.map_or(is_terminal, |format| format == LogFormat::Text) {
+            true => log.with_ansi(is_terminal).boxed(),
+            false => log.json().flatten_event(true).boxed(),
+        };
+        // Libraries would log addresses, user names and content. Their errors reach the log through ours.
+        tracing_subscriber::registry()
+            .with(log)
+            .with(Targets::new().with_target("tidings", self.log))
+            .init();
     }
 }
 
 async fn serve(config: Config) -> Result<()> {
     let stop = stop_signal()?;
+    let options = config.engine_options()?;
     let folder = &config.store;
     let store = SqliteStore::open(folder)
         .with_context(|| format!("cannot open the store in {}", folder.display()))?;
@@ -61,7 +65,7 @@ async fn serve(config: Config) -> Result<()> {
         format!("cannot listen on {}; choose another address with --listen", config.listen)
     })?;
     let admin_key = admin_key::find_or_make(folder)?;
-    let options = Options { policies: Policies::new(config.queues.clone()), ..Options::default() };
+
     let engine = Engine::start(Arc::new(store), options)?;
 
     let tokens = Tokens::new(&token_secret(&engine).await?)?;

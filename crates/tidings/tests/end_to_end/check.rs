@@ -47,3 +47,40 @@ fn every_connection_is_reported_though_none_answers() {
     assert_eq!(each(&report["items"], "detail")[1..], ["no answer in 200ms"; 2]);
     assert!(!report.to_string().contains("hunter2"));
 }
+
+#[test]
+fn a_mistyped_key_or_destination_is_named_with_the_right_ones() {
+    let folder = tempfile::tempdir().unwrap();
+    for (file, words) in [
+        ("[destination.out]", "`destinations`"),
+        ("[destinations.out]\nkind = 'webhook'\nurl = 'http://127.0.0.1'\nretries = 3", "`retry`"),
+        (
+            "[sources.in]\nkind = 'rabbitmq'\nto = 'mial:{{ data.email }}'",
+            "unknown destination \"mial\"",
+        ),
+    ] {
+        std::fs::write(folder.path().join("tidings.toml"), file).unwrap();
+        let output = crate::server::tidings(folder.path()).arg("check").output().unwrap();
+        let said = String::from_utf8(output.stderr).unwrap();
+        assert!(said.contains(words), "{said}");
+    }
+}
+
+#[test]
+fn a_mistake_in_a_setting_does_not_show_its_secret() {
+    let folder = tempfile::tempdir().unwrap();
+    for settings in [
+        "url = 'http://127.0.0.1'\nheaders = 'Bearer ${SECRET}'",
+        "url = 'http://a:${SECRET}/x@127.0.0.1'",
+    ] {
+        let file = format!("[destinations.out]\nkind = 'webhook'\n{settings}");
+        std::fs::write(folder.path().join("tidings.toml"), file).unwrap();
+        let output = crate::server::tidings(folder.path())
+            .arg("check")
+            .env("SECRET", "54321")
+            .output()
+            .unwrap();
+        let said = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(said.contains("line") && !said.contains("54321"), "{said}");
+    }
+}

@@ -6,14 +6,36 @@ mod server;
 
 mod accept;
 mod bad_input;
+mod check;
 mod cli;
 mod crash;
 mod first_start;
 mod flipped_byte;
+mod hr_welcome;
 mod inbox;
+#[cfg(feature = "kafka")]
+mod kafka;
+mod lists;
+mod lists_reading;
+mod mock_outcomes;
+mod mock_tls;
+#[cfg(any(feature = "mysql", feature = "postgres"))]
+mod outbox;
+#[cfg(any(feature = "kafka", feature = "mysql", feature = "postgres"))]
+mod outbox_and_kafka;
 mod queues;
+mod rabbitmq_in;
+mod rabbitmq_out;
+mod rabbitmq_outage;
+mod rabbitmq_peer;
 mod recipients;
 mod ride_hailing;
 mod send_log;
+mod services;
+mod smtp;
+mod smtp_mailpit;
+mod smtp_mock;
 mod stream;
 mod tokens;
+mod webhook;
+mod webhook_mock;

@@ -315,7 +315,8 @@ async fn reading_goes_on_after_the_database_is_killed(dialect: Dialect) {
 
 async fn a_dead_row_is_replayed_once_the_configuration_is_mended(dialect: Dialect) {
     let outbox = Outbox::new(dialect);
-    let mut server = Server::with_config(&format!("{}to = 'queue:{{{{ nowhere }}}}'", outbox.config()));
+    let mut server =
+        Server::with_config(&format!("{}to = 'queue:{{{{ nowhere }}}}'", outbox.config()));
     outbox.run(&outbox.jobs(&["second chance"]));
     let dead = dead(&server).await;
     assert!(text(&dead["last_error"]).contains("nowhere"), "{dead}");

@@ -14,8 +14,12 @@ use crate::services::unique;
 /// Tidings, publishing to an exchange and a queue of one new name, which it returns.
 fn publisher(url: &str, settings: &str) -> (Server, String) {
     let name = unique("out");
-    let settings = format!("exchange = '{name}'\n{}", settings.replace("NAME", &name));
-    (Server::with_config(&destination(url, &settings)), name)
+    (publisher_to(url, &name, settings), name)
+}
+
+fn publisher_to(url: &str, name: &str, settings: &str) -> Server {
+    let settings = format!("exchange = '{name}'\n{}", settings.replace("NAME", name));
+    Server::with_config(&destination(url, &settings))
 }
 
 async fn send(server: &Server, id: &str) -> Value {
@@ -119,10 +123,11 @@ async fn each_format_arrives_persistent_with_its_id_content_type_and_headers() {
 #[tokio::test]
 #[ignore = "needs RabbitMQ: run scripts/test-services"]
 async fn declare_queue_takes_what_is_there_as_it_is_and_brings_back_what_was_deleted() {
-    let (server, name) = publisher(&shared_url(), "declare_queue = 'NAME'\nretry = ['10ms']");
+    let name = unique("out");
     let peer = Peer::connect(&shared_url()).await;
     peer.declare_topic_exchange(&name).await;
     peer.declare_queue(&name, &[("x-queue-type", AMQPValue::LongString("quorum".into()))]).await;
+    let server = publisher_to(&shared_url(), &name, "declare_queue = 'NAME'\nretry = ['10ms']");
     assert_eq!(outcomes(&send(&server, "first").await), ["delivered"]);
 
     peer.delete_queue(&name).await;
@@ -133,10 +138,11 @@ async fn declare_queue_takes_what_is_there_as_it_is_and_brings_back_what_was_del
 #[tokio::test]
 #[ignore = "needs RabbitMQ: run scripts/test-services"]
 async fn a_full_queue_that_nacks_fails_the_attempt() {
-    let (server, name) = publisher(&shared_url(), "declare_queue = 'NAME'\nretry = []");
+    let name = unique("out");
     let overflow = AMQPValue::LongString("reject-publish".into());
     let arguments = [("x-max-length", AMQPValue::LongInt(1)), ("x-overflow", overflow)];
     Peer::connect(&shared_url()).await.declare_queue(&name, &arguments).await;
+    let server = publisher_to(&shared_url(), &name, "declare_queue = 'NAME'\nretry = []");
     assert_eq!(send(&server, "fits").await["status"], "delivered");
     assert_dead(&send(&server, "too-many").await, "nacked");
 }
@@ -211,7 +217,7 @@ fn a_bad_setting_stops_the_start_and_shows_no_password() {
 
 #[tokio::test]
 #[ignore = "needs RabbitMQ: run scripts/test-services"]
-async fn check_finds_a_missing_exchange_or_queue_and_declares_nothing() {
+async fn check_finds_a_missing_exchange_or_queue_and_declares_only_what_is_configured() {
     let (url, name, folder) = (shared_url(), unique("check"), tempfile::tempdir().unwrap());
     let check = |settings: &str| {
         let out = destination(&url, &format!("exchange = '{name}'\n{settings}"));
@@ -224,11 +230,7 @@ async fn check_finds_a_missing_exchange_or_queue_and_declares_nothing() {
             finding["ok"] == true
         })
     };
-    assert_eq!(check(&format!("declare_queue = '{name}'")), [true, false]);
     assert_eq!(check(""), [false, false]);
-
-    let peer = Peer::connect(&url).await;
-    peer.declare_topic_exchange(&name).await;
-    peer.declare_queue(&name, &[]).await;
+    assert_eq!(check(&format!("declare_queue = '{name}'")), [true, true]);
     assert_eq!(check(""), [true, true]);
 }

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use anyhow::Result;
 use tidings_client::{Address, Client, Message, Preview, Rendered};
+use tidings_connectors::smtp::check_mailbox;
 use tidings_core::Name;
-use tidings_core::address::Route;
+use tidings_core::address::{Route, unknown};
 use tidings_core::invalid::Invalid;
 use tidings_core::submission::Submission;
 use tidings_engine::connector::Outlet;
@@ -61,15 +62,16 @@ impl<'a> Inspection<'a> {
     fn complete(&self, message: &mut Message) -> Result<Vec<Address>, Invalid> {
         if let Some(name) = &message.template {
             let (vars, data) = (message.vars.as_deref(), message.data.as_deref());
-            let Rendered { title, text, html } =
-                self.sample.clone().map_or_else(|| self.templates.render(name, vars, data), Ok)?;
-            message.title = message.title.take().or(title);
-            message.text = message.text.take().or(text);
-            message.html = message.html.take().or(html);
+            self.sample
+                .clone()
+                .map_or_else(|| self.templates.render(name, vars, data), Ok)?
+                .fill(message);
         }
         for to in message.to.iter().filter(|to| to.route() == Route::Configured) {
             if let Some(outlet) = self.outlets.get(to.destination()) {
                 outlet.connector.admit(to.place(), message)?;
+            } else if !self.outlets.is_empty() {
+                return Err(unknown("to", to.destination()));
             } else if self.for_mail.iter().any(|name| name == to.destination()) {
                 check_mailbox("to", to.place().unwrap_or_default())?;
                 message.cc.iter().try_for_each(|mailbox| check_mailbox("cc", mailbox))?;
@@ -85,14 +87,16 @@ impl<'a> Inspection<'a> {
 
 /// Such as `mail:{{ address }}`, `out:{{ email }}` or `out:{{ login }}@example.com`.
 fn seems_meant_for_mail(pattern: &Address) -> bool {
-    let text = pattern.as_str().to_lowercase();
-    pattern.place().is_some() && ["mail", "smtp", "@"].iter().any(|sign| text.contains(sign))
-}
-
-fn check_mailbox(field: &str, mailbox: &str) -> Result<(), Invalid> {
-    let bracketed = mailbox.strip_suffix('>').and_then(|rest| rest.split_once('<'));
-    match bracketed.map_or(mailbox, |(_, address)| address).parse::<lettre::Address>() {
-        Ok(_) => Ok(()),
-        Err(_) => Err(Invalid::new(field, format!("{mailbox:?} is not one e-mail address"))),
-    }
+    let (name, place) =
+        (pattern.destination().to_lowercase(), pattern.place().unwrap_or_default().to_lowercase());
+    let names_a_mail_column = place
+        .split("{{")
+        .skip(1)
+        .filter_map(|rest| rest.split("}}").next())
+        .any(|name| name.contains("mail"));
+    !place.is_empty()
+        && (name.contains("mail")
+            || name.contains("smtp")
+            || place.contains('@')
+            || names_a_mail_column)
 }

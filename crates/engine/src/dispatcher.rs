@@ -1,0 +1,280 @@
+//! Sends a configured destination's deliveries. It is an ordinary worker: it pulls, lets the
+//! connector try, and settles.
+
+use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use foldhash::{HashMap, HashSet};
+use futures_util::FutureExt;
+use tidings_core::Name;
+use tidings_core::address::Address;
+use tidings_core::claim::Claim;
+use tidings_core::delivery::Verdict;
+use tidings_core::limits::PULL_MAX;
+use tidings_core::pace::Pacer;
+use tidings_core::time::Span;
+use tidings_core::token::Token;
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep, sleep_until, timeout};
+
+use crate::connector::{Outlet, Parcel, Report};
+use crate::queue::Answers;
+use crate::{Engine, Leased, SLOW_POLL, STOP_WAIT};
+
+/// Short, and renewed, so that what a crash interrupted goes out again soon.
+const LEASE: Span = Span::seconds(10);
+const RENEW_EVERY: Duration = Duration::from_secs(3);
+/// What has not started this long after its pull goes back: it may have been cancelled since.
+const START_WITHIN: Duration = Duration::from_millis(250);
+/// Nothing more starts while this many outcomes wait for the store, since a crash would repeat them.
+const UNSETTLED_MAX: usize = 2_000;
+
+/// Deliveries to send one after the other: a lane's run, or a single one.
+struct Run {
+    deliveries: VecDeque<Leased>,
+    pulled_at: Instant,
+}
+
+enum Done {
+    Pull(Vec<Leased>),
+    Attempt { token: Token, report: Report, took: Duration, rest: Run },
+    Settle,
+}
+
+struct Dispatcher {
+    engine: Engine,
+    destination: Address,
+    outlet: Outlet,
+    pacer: Pacer,
+    /// The moment that the pacer's times count from.
+    epoch: Instant,
+    waiting: VecDeque<Run>,
+    /// Every token that has no verdict yet.
+    held: HashSet<Token>,
+    unsettled: Vec<(Token, Verdict)>,
+    tasks: JoinSet<Done>,
+    attempts_under_way: usize,
+    is_pulling: bool,
+    is_settling: bool,
+    renew_at: Instant,
+}
+
+impl Engine {
+    pub(crate) fn start_dispatchers(&self) {
+        for (name, outlet) in &self.shared.options.outlets {
+            self.start_dispatcher(name, outlet.clone());
+        }
+    }
+
+    pub(crate) fn start_dispatcher(&self, destination: &str, outlet: Outlet) {
+        let dispatcher = Dispatcher {
+            engine: self.clone(),
+            destination: destination.into(),
+            pacer: Pacer::new(outlet.pace),
+            outlet,
+            epoch: Instant::now(),
+            waiting: VecDeque::new(),
+            held: HashSet::default(),
+            unsettled: Vec::new(),
+            tasks: JoinSet::new(),
+            attempts_under_way: 0,
+            is_pulling: false,
+            is_settling: false,
+            renew_at: Instant::now(),
+        };
+        self.shared.tasks.spawn(dispatcher.run());
+    }
+}
+
+impl Dispatcher {
+    async fn run(mut self) {
+        let draining = self.engine.shared.draining.clone();
+        let set_up = timeout(self.outlet.pace.timeout.into(), self.outlet.connector.set_up());
+        draining.run_until_cancelled(set_up).await;
+        while !draining.is_cancelled() {
+            self.start_attempts();
+            self.pull();
+            self.renew_leases();
+            self.settle();
+            let next_look = self.next_look();
+            tokio::select! {
+                Some(Ok(done)) = self.tasks.join_next() => self.take_note(done),
+                () = sleep_until(next_look) => {}
+                () = draining.cancelled() => {}
+            }
+        }
+        // What is cut off here comes again when its lease runs out.
+        let _ = timeout(STOP_WAIT, self.finish()).await;
+    }
+
+    async fn finish(&mut self) {
+        loop {
+            std::mem::take(&mut self.waiting).into_iter().for_each(|run| self.give_back(run));
+            self.settle();
+            let Some(Ok(done)) = self.tasks.join_next().await else { return };
+            self.take_note(done);
+        }
+    }
+
+    fn next_look(&self) -> Instant {
+        let paced = self.pacer.next_look(self.epoch.elapsed()).map(|at| self.epoch + at);
+        let overdue = self.waiting.front().map(|run| run.pulled_at + START_WITHIN);
+        paced.into_iter().chain(overdue).fold(self.renew_at, Instant::min)
+    }
+
+    fn pull(&mut self) {
+        let max = self
+            .pacer
+            .room(self.attempts_under_way, self.waiting.len(), self.epoch.elapsed())
+            .min(PULL_MAX);
+        if self.is_pulling || max == 0 || self.unsettled.len() >= UNSETTLED_MAX {
+            return;
+        }
+        self.is_pulling = true;
+        let (engine, destination) = (self.engine.clone(), self.destination.clone());
+        self.tasks.spawn(async move {
+            let claim = Claim { max, wait: Span::seconds(20), lease: LEASE, types: Vec::new() };
+            let pulled = engine.claim(destination, claim).await;
+            if pulled.is_err() {
+                sleep(SLOW_POLL).await;
+            }
+            Done::Pull(pulled.unwrap_or_default())
+        });
+    }
+
+    fn line_up(&mut self, pulled: Vec<Leased>) {
+        let mut runs: HashMap<Name, usize> = HashMap::default();
+        for leased in pulled {
+            self.held.insert(leased.token);
+            let new = self.waiting.len();
+            let index = leased.lane.clone().map_or(new, |lane| *runs.entry(lane).or_insert(new));
+            if index == new {
+                self.waiting.push_back(Run {
+                    deliveries: VecDeque::with_capacity(1),
+                    pulled_at: Instant::now(),
+                });
+            }
+            self.waiting[index].deliveries.push_back(leased);
+        }
+    }
+
+    fn start_attempts(&mut self) {
+        while let Some(mut run) = self.waiting.pop_front() {
+            if run.pulled_at.elapsed() >= START_WITHIN {
+                self.give_back(run);
+            } else if self.unsettled.len() >= UNSETTLED_MAX
+                || !self.pacer.try_start(self.attempts_under_way, self.epoch.elapsed())
+            {
+                return self.waiting.push_front(run);
+            } else if let Some(leased) = run.deliveries.pop_front() {
+                self.attempts_under_way += 1;
+                let (outlet, token, started) = (self.outlet.clone(), leased.token, Instant::now());
+                self.tasks.spawn(async move {
+                    let report = attempt(&outlet, leased).await;
+                    Done::Attempt { token, report, took: started.elapsed(), rest: run }
+                });
+            }
+        }
+    }
+
+    fn take_note(&mut self, done: Done) {
+        match done {
+            Done::Pull(pulled) => {
+                self.is_pulling = false;
+                self.line_up(pulled);
+            }
+            Done::Settle => self.is_settling = false,
+            Done::Attempt { token, report, took, rest } => {
+                self.attempts_under_way -= 1;
+                let verdict = self.judge(report, took);
+                let goes_on = matches!(verdict, Verdict::Ack(_)) && !rest.deliveries.is_empty();
+                self.answer(token, verdict);
+                if goes_on { self.waiting.push_front(rest) } else { self.give_back(rest) }
+            }
+        }
+    }
+
+    fn judge(&mut self, report: Report, took: Duration) -> Verdict {
+        let now = self.epoch.elapsed();
+        if let Report::Down(error) = &report {
+            self.pacer.found_down(now);
+            self.engine.set_outage(self.destination.as_str(), Some(error));
+        } else {
+            if self.pacer.is_down() {
+                self.engine.set_outage(self.destination.as_str(), None);
+            }
+            self.pacer.reached(took);
+        }
+        match report {
+            Report::Delivered(answer) => Verdict::Ack(Some(answer)),
+            Report::Failed(error) => Verdict::Retry { error, after: Span::ZERO },
+            Report::Busy(error, after) => {
+                self.pacer.throttle(after, now);
+                Verdict::Retry { error, after }
+            }
+            Report::Refused(error) => Verdict::Reject(error),
+            Report::Down(error) => Verdict::Down(error),
+        }
+    }
+
+    fn answer(&mut self, token: Token, verdict: Verdict) {
+        self.held.remove(&token);
+        self.unsettled.push((token, verdict));
+    }
+
+    fn give_back(&mut self, run: Run) {
+        run.deliveries.into_iter().for_each(|leased| self.answer(leased.token, Verdict::Return));
+    }
+
+    fn renew_leases(&mut self) {
+        if Instant::now() >= self.renew_at {
+            self.renew_at = Instant::now() + RENEW_EVERY;
+            if self.unsettled.len() < UNSETTLED_MAX {
+                self.unsettled.extend(self.held.iter().map(|&token| (token, Verdict::Extend)));
+            }
+        }
+    }
+
+    /// One at a time, so that a lane's verdicts reach the store in their order.
+    fn settle(&mut self) {
+        if self.is_settling || self.unsettled.is_empty() {
+            return;
+        }
+        self.is_settling = true;
+        let answers = Answers {
+            queue: self.destination.clone(),
+            verdicts: std::mem::take(&mut self.unsettled).into(),
+        };
+        let engine = self.engine.clone();
+        self.tasks.spawn(async move {
+            let stale = loop {
+                match engine.submit(answers.clone()).await {
+                    Ok(stale) => break stale,
+                    Err(_) => sleep(SLOW_POLL).await,
+                }
+            };
+            let is_ack = |token: &&Token| answers.verdicts.iter().any(|(own, verdict)| own == *token && matches!(verdict, Verdict::Ack(_)));
+            if let count @ 1.. = stale.iter().filter(is_ack).count() {
+                tracing::warn!(destination = %answers.queue, count, "sent after a cancel, or noted too late and so to be sent again");
+            }
+            Done::Settle
+        });
+    }
+}
+
+async fn attempt(outlet: &Outlet, leased: Leased) -> Report {
+    let Leased { message: stored, to, attempt, lane, accepted_at, .. } = leased;
+    let parcel = match stored.content() {
+        Ok(content) => Parcel { to, stored, content, attempt, lane, accepted_at },
+        Err(damaged) => return Report::Refused(damaged.to_string()),
+    };
+    let limit = outlet.pace.timeout;
+    match timeout(limit.into(), AssertUnwindSafe(outlet.connector.send(&parcel)).catch_unwind())
+        .await
+    {
+        Ok(Ok(report)) => report,
+        Ok(Err(_)) => Report::Failed("the connector failed; Tidings' log says where".to_owned()),
+        Err(_) => Report::Failed(format!("timed out: no answer within {limit}")),
+    }
+}
