@@ -71,6 +71,10 @@ impl Client {
         Ok(answer::<List<Destination>>(self.get(&["destinations"])?).await?.items)
     }
 
+    pub async fn services(&self) -> Result<Vec<Service>> {
+        Ok(answer::<List<Service>>(self.get(&["services"])?).await?.items)
+    }
+
     pub async fn pause(&self, destination: &str) -> Result<Destination> {
         answer(self.post(&["destinations", destination, "pause"])?).await
     }

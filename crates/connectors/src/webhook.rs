@@ -12,7 +12,8 @@ use async_trait::async_trait;
 use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 use reqwest::{Client, Url, redirect};
 use serde::Deserialize;
-use tidings_core::invalid::Invalid;
+use tidings_core::ack::Acked;
+use tidings_core::invalid::{Invalid, check_name};
 use tidings_core::message::{Message, one_or_many};
 use tidings_engine::connector::{Connector, Parcel, Report};
 use tokio::time::{Instant, timeout};
@@ -103,8 +104,12 @@ impl Connector for Webhook {
             Err(problem) => return Report::Refused(problem),
         };
         let id = &parcel.stored.head.id;
+        // The id goes into a path, and an application may send its own message of the type `ack`.
+        let acked =
+            Acked::in_message(&parcel.content).filter(|acked| check_name("id", &acked.id).is_ok());
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let mut request = self.client.post(self.endpoint.url(id));
+        let mut request =
+            self.client.post(self.endpoint.url(acked.as_ref().map_or(id, |acked| &acked.id)));
         for (name, value) in self.signer.headers(id, now.as_secs(), &body) {
             request = request.header(name, value);
         }

@@ -107,7 +107,10 @@ impl Claim {
 /// A worker's answers.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with any of ack, retry, reject and extend")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "an object with any of ack, retry, reject, extend and release"
+)]
 pub struct Settle {
     /// Done.
     pub ack: Option<Vec<Token>>,
@@ -117,6 +120,8 @@ pub struct Settle {
     pub reject: Option<Vec<Failure>>,
     /// Still working: renew the lease for as long again.
     pub extend: Option<Vec<Token>>,
+    /// Not started: give it back, and spend no attempt.
+    pub release: Option<Vec<Token>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -143,7 +148,9 @@ impl Settle {
             .map(|(token, error)| (token, Verdict::Retry { error, after: Span::ZERO }));
         let rejects = failures(self.reject).map(|(token, error)| (token, Verdict::Reject(error)));
         let extensions = self.extend.into_iter().flatten().map(|token| (token, Verdict::Extend));
-        let verdicts: Vec<_> = acks.chain(retries).chain(rejects).chain(extensions).collect();
+        let releases = self.release.into_iter().flatten().map(|token| (token, Verdict::Return));
+        let verdicts: Vec<_> =
+            acks.chain(retries).chain(rejects).chain(extensions).chain(releases).collect();
         check_count("tokens", verdicts.len(), SETTLE_TOKENS_MAX).map(|()| verdicts)
     }
 }

@@ -26,6 +26,8 @@ pub struct Delivery {
     pub lane: Option<Name>,
     pub rank: Rank,
     pub body_bytes: u32,
+    /// Its message has an `ack_to`.
+    pub needs_ack: bool,
     pub state: State,
     /// Since it was accepted or last replayed, the one under way included.
     pub attempts: u32,
@@ -192,6 +194,7 @@ impl Delivery {
             kind: submission.kind.clone(),
             rank: Rank { timestamp, arrival: number },
             body_bytes: submission.body.len() as u32,
+            needs_ack: submission.ack_to.is_some(),
             state: State::Scheduled,
             attempts: 0,
             lapses: 0,

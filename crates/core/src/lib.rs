@@ -2,6 +2,7 @@
 //!
 //! Nothing here does I/O, and time is an argument, so a week of retries tests instantly.
 
+pub mod ack;
 pub mod address;
 pub mod claim;
 pub mod delivery;
@@ -20,6 +21,7 @@ pub mod pace;
 pub mod policy;
 pub mod profile;
 pub mod record;
+pub mod service;
 pub mod stored;
 pub mod submission;
 pub mod tally;

@@ -27,7 +27,7 @@ pub struct Message {
     #[serde(default, deserialize_with = "one_or_many")]
     #[schema(schema_with = one_or_many_schema, required)]
     pub to: Vec<Address>,
-    /// `text`, `binary`, `event`, `image`, or a name of your own. Follows the content if missing.
+    /// `text`, `binary`, `event`, `image`, `heartbeat`, or a name of your own. Follows the content if missing.
     #[serde(rename = "type")]
     pub kind: Option<String>,
     pub title: Option<String>,
@@ -72,6 +72,12 @@ pub struct Message {
     pub ttl: Option<Span>,
     /// An inbox item removes itself this long after it was due. Default: it stays until deleted.
     pub remove_after: Option<Span>,
+    /// A queue or configured destination that gets a message of the type `ack` for each delivery made.
+    pub ack_to: Option<Address>,
+    /// A Protobuf message's `destination`, where that is not just its queue's name. It routes nothing.
+    pub destination: Option<String>,
+    /// A Protobuf message's own bytes, where it has a type, content or field that this build does not know.
+    pub protobuf: Option<Binary>,
 }
 
 /// The parts that a template has, filled in.

@@ -15,6 +15,7 @@ use crate::job::Job;
 use crate::lane::Lane;
 use crate::number::Number;
 use crate::profile::Profile;
+use crate::service::Heard;
 use crate::tally::{Pause, Tally};
 use crate::time::Time;
 
@@ -38,6 +39,7 @@ pub enum Space {
     Feed = 5,
     Reach = 6,
     Secrets = 7,
+    Services = 8,
 }
 
 impl Space {
@@ -92,7 +94,8 @@ macro_rules! records {
 }
 
 records!(
-    Tally, Pause, Job, Lane, Inbox, Item, Tombstone, Profile, Feed, Post, Recall, Reach, Secret
+    Tally, Pause, Job, Lane, Inbox, Item, Tombstone, Profile, Feed, Post, Recall, Reach, Secret,
+    Heard
 );
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -165,6 +168,10 @@ impl Key {
 
     pub fn reach(message: Number, writer: u16) -> Self {
         Self::new(Space::Reach, &message.to_compact_string(), writer.to_compact_string())
+    }
+
+    pub fn service(name: &str) -> Self {
+        Self::new(Space::Services, "", name)
     }
 
     pub fn secret(name: &str) -> Self {

@@ -31,6 +31,7 @@ pub struct Head {
     pub timestamp: Timestamp,
     pub category: Option<Name>,
     pub remove_after: Option<Span>,
+    pub ack_to: Option<Address>,
     /// Two of its addresses may reach the same inbox.
     pub addresses_overlap: bool,
     delivery_count: u32,
@@ -49,6 +50,7 @@ impl StoredMessage {
             timestamp,
             category: submission.category.clone(),
             remove_after: submission.remove_after,
+            ack_to: submission.ack_to.clone(),
             addresses_overlap: submission.to.iter().any(Address::is_shared)
                 && submission.to.iter().filter(|to| to.is_local()).count() > 1,
             delivery_count: submission.to.len() as u32,

@@ -10,11 +10,15 @@ use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
 use crate::Name;
+use crate::ack::ACK;
 use crate::address::Address;
 use crate::fingerprint::fingerprint;
-use crate::invalid::{Invalid, check_count, check_name};
-use crate::limits::{ADDRESSES_MAX, BATCH_BYTES_MAX, BATCH_DELIVERIES_MAX, MESSAGE_BYTES_MAX};
-use crate::message::Message;
+use crate::invalid::{Invalid, check_count, check_name, check_text};
+use crate::limits::{
+    ADDRESSES_MAX, BATCH_BYTES_MAX, BATCH_DELIVERIES_MAX, MESSAGE_BYTES_MAX, PLACE_BYTES_MAX,
+};
+use crate::message::{Binary, Message};
+use crate::service::HEARTBEAT;
 use crate::time::{Span, Time, Timestamp};
 
 /// A valid message: its body, and the fields that the rules look at.
@@ -35,6 +39,7 @@ pub struct Submission {
     pub timestamp: Option<Timestamp>,
     pub ttl: Option<Span>,
     pub remove_after: Option<Span>,
+    pub ack_to: Option<Address>,
     delay: Option<Span>,
     send_at: Option<Time>,
 }
@@ -64,7 +69,14 @@ impl Submission {
         let id = message.id.take().filter(|id| !id.is_empty()).map_or_else(make_id, Arc::from);
         check_name("id", &id)?;
         let timestamp = message.timestamp.take();
-        let to = distinct_addresses(std::mem::take(&mut message.to))?;
+        let to = match std::mem::take(&mut message.to) {
+            _ if message.kind.as_deref() == Some(HEARTBEAT) => Vec::new(),
+            to => distinct_addresses(to)?,
+        };
+        message.ack_to.take_if(|ack_to| ack_to.as_str().is_empty());
+        // Only a way to spell `to`, and so no part of the fingerprint.
+        let destination = message.destination.take();
+        destination.iter().try_for_each(|text| check_text("destination", text, PLACE_BYTES_MAX))?;
         if message.delay.is_some() && message.send_at.is_some() {
             return Err(Invalid::new("delay", "give either `delay` or `send_at`, not both"));
         }
@@ -87,6 +99,7 @@ impl Submission {
         let fingerprint = fingerprint(&json, &to, data.as_deref(), vars.as_deref())?;
 
         (message.to, message.data, message.vars) = (to, data, vars);
+        message.destination = destination;
         let further = complete(&mut message);
         message.vars = None;
         encode(&message, &mut json)?;
@@ -101,13 +114,14 @@ impl Submission {
                 Ok(())
             })
             .err();
-        let Message { to, ttl, remove_after, delay, send_at, .. } = message;
+        let Message { to, ttl, remove_after, ack_to, delay, send_at, .. } = message;
         let body = json.into();
         Ok(Self {
             id,
             fingerprint,
             body,
             to,
+            ack_to: ack_to.filter(|_| kind != ACK),
             kind,
             service,
             order_key,
@@ -147,6 +161,10 @@ impl Submission {
             batch.push(submission);
         }
         Ok(batch)
+    }
+
+    pub fn is_heartbeat(&self) -> bool {
+        self.kind == HEARTBEAT
     }
 
     pub fn due_at(&self, now: Time) -> Time {
@@ -189,9 +207,14 @@ fn encode(message: &Message, json: &mut Vec<u8>) -> Result<(), Invalid> {
 
 /// `bytes` is the length of the message as JSON.
 fn check_size(message: &Message, bytes: usize) -> Result<(), Invalid> {
-    let attached =
-        message.attachments.iter().flatten().map(|one| one.content.0.len().div_ceil(3) * 4);
-    let bytes = bytes.saturating_sub(attached.sum());
+    let in_base64 = |bytes: &Binary| bytes.0.len().div_ceil(3) * 4;
+    let attached = message.attachments.iter().flatten().map(|one| &one.content);
+    let encoded: usize =
+        attached.chain(&message.binary).chain(&message.protobuf).map(in_base64).sum();
+    // Bytes count as themselves, and a Protobuf message does not count twice.
+    let [binary, protobuf] = [&message.binary, &message.protobuf]
+        .map(|bytes| bytes.as_ref().map_or(0, |bytes| bytes.0.len()));
+    let bytes = (bytes.saturating_sub(encoded) + binary).max(protobuf);
     if bytes <= MESSAGE_BYTES_MAX {
         return Ok(());
     }

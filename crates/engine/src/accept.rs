@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashMapExt};
-use tidings_core::delivery::Delivery;
+use tidings_core::Name;
 use tidings_core::invalid::Invalid;
-use tidings_core::lane::Lane;
+use tidings_core::limits::SERVICES_LISTED_MAX;
 use tidings_core::message::Message;
-use tidings_core::record::Key;
-use tidings_core::stored::StoredMessage;
+use tidings_core::record::{Kept, Key, RecordScan, Space};
+use tidings_core::service::Heard;
 use tidings_core::submission::{Accepted, Submission};
-use tidings_core::time::Timestamp;
+use tidings_core::time::Time;
 
 use crate::command::{BYTES_FOR_EACH_CHANGE, Command};
 use crate::commit::Commit;
@@ -31,6 +31,17 @@ impl Engine {
             .enumerate()
             .map(|(index, answer)| answer.map_err(|error| error.in_batch(index)))
             .collect()
+    }
+
+    /// When each service that has named itself in a message was last heard, by name.
+    pub async fn services(&self) -> Result<Vec<(Name, Time)>> {
+        let scan = RecordScan::first(Space::Services, "", SERVICES_LISTED_MAX);
+        let records =
+            self.read(move |snapshot| Ok(snapshot.scan_records(&[scan])?.concat())).await?;
+        Ok(records
+            .into_iter()
+            .filter_map(|(key, record)| Some((key.slot, Heard::of(&record)?.at)))
+            .collect())
     }
 
     /// Stores those that can be stored. Answers for each, in their order.
@@ -63,7 +74,7 @@ impl Command for Accept {
     fn weight_bytes(&self) -> usize {
         self.submissions
             .iter()
-            .map(|one| one.body.len() + one.to.len() * BYTES_FOR_EACH_CHANGE)
+            .map(|one| one.body.len() + one.to.len().max(1) * BYTES_FOR_EACH_CHANGE)
             .sum()
     }
 
@@ -71,6 +82,7 @@ impl Command for Accept {
         let mut tallied = None;
         for submission in self.submissions.iter() {
             commit.set.want_id(&submission.id);
+            submission.service.iter().for_each(|name| commit.set.want_record(Key::service(name)));
             for to in &submission.to {
                 let destination = to.destination();
                 if tallied.replace(destination) != Some(destination) {
@@ -90,8 +102,10 @@ impl Command for Accept {
             return Ok(answers);
         }
         for (submission, answer) in self.submissions.iter().zip(&answers) {
-            if answer.as_ref().is_ok_and(|accepted| !accepted.duplicate) {
-                store(commit, submission)?;
+            let Ok(accepted) = answer else { continue };
+            commit.note_service(submission)?;
+            if !accepted.duplicate && !submission.is_heartbeat() {
+                commit.store(submission)?;
             }
         }
         Ok(answers)
@@ -103,7 +117,12 @@ impl Accept {
     fn judge(&self, commit: &mut Commit) -> Result<Vec<Result<Accepted>>> {
         let mut earlier: HashMap<&str, u64> = HashMap::with_capacity(self.submissions.len());
         let mut answers = Vec::with_capacity(self.submissions.len());
-        for Submission { id, fingerprint, objection, .. } in self.submissions.iter() {
+        for submission in self.submissions.iter() {
+            let Submission { id, fingerprint, objection, .. } = submission;
+            if submission.is_heartbeat() {
+                answers.push(Ok(Accepted { id: id.clone(), duplicate: false }));
+                continue;
+            }
             let stored = commit.set.head_by_id(id)?.map(|head| head.fingerprint);
             answers.push(match (stored.or_else(|| earlier.get(&**id).copied()), objection) {
                 (Some(original), _) if original == *fingerprint => {
@@ -119,41 +138,4 @@ impl Accept {
         }
         Ok(answers)
     }
-}
-
-fn store(commit: &mut Commit, submission: &Submission) -> Result<()> {
-    let (number, now) = (commit.numbers(submission.to.len()), commit.now);
-    let timestamp = match submission.timestamp {
-        Some(timestamp) => timestamp,
-        None => default_timestamp(commit, submission)?,
-    };
-    commit.set.add_message(StoredMessage::new(submission, number, timestamp));
-    for (index, to) in submission.to.iter().enumerate() {
-        let mut delivery =
-            Delivery::new(submission, number, index, timestamp, commit.policies.of(to), now);
-        if let Some(key) = delivery.lane_key() {
-            let lane = commit.set.edit_record::<Lane>(&key)?;
-            lane.admit(&mut delivery, submission.timestamp.is_none());
-        }
-        commit.add_delivery(delivery)?;
-    }
-    Ok(())
-}
-
-/// The time of accept, but not below the last default of a destination or lane that it goes to.
-fn default_timestamp(commit: &mut Commit, submission: &Submission) -> Result<Timestamp> {
-    let mut timestamp = Timestamp(commit.now.0);
-    for to in submission.to.iter().filter(|to| !to.is_local()) {
-        timestamp =
-            timestamp.max(commit.tally(to.destination())?.timestamp_floor().unwrap_or(timestamp));
-        if let Some(key) = commit.policies.of(to).lane_of(submission, to)
-            && let Some(lane) = commit.set.record::<Lane>(&Key::lane(to.destination(), &key))?
-        {
-            timestamp = timestamp.max(lane.last_default_timestamp());
-        }
-    }
-    for to in submission.to.iter().filter(|to| !to.is_local()) {
-        commit.tally(to.destination())?.note_default_timestamp(timestamp);
-    }
-    Ok(timestamp)
 }

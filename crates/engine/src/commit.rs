@@ -9,6 +9,7 @@ mod inboxes;
 mod jobs;
 mod lanes;
 mod local;
+mod messages;
 mod serving;
 mod timers;
 mod working_set;
@@ -88,7 +89,7 @@ impl<'a> Commit<'a> {
         self.set.numbers(count, self.now)
     }
 
-    pub fn add_delivery(&mut self, mut delivery: Delivery) -> Result<()> {
+    fn add_delivery(&mut self, mut delivery: Delivery) -> Result<()> {
         let number = delivery.number;
         delivery.transition(Event::Tick, self.policies.of(&delivery.to), self.now);
         let now = self.now;
@@ -114,6 +115,7 @@ impl<'a> Commit<'a> {
     fn follow_up(&mut self, number: Number, before: Option<State>) -> Result<()> {
         let delivery = reading::referred(self.set.delivery(number)?)?;
         let (to, message, state) = (delivery.to.clone(), delivery.message, delivery.state);
+        let needs_ack = delivery.needs_ack && matches!(state, State::Delivered | State::Placed(_));
         if let Some(lane) = delivery.lane_key() {
             self.tell_lane(lane, number, before)?;
         }
@@ -123,6 +125,7 @@ impl<'a> Commit<'a> {
         }
         match state {
             State::Recalled(_) | State::Erased(_) => self.take_back(&to, message, before),
+            _ if needs_ack => self.store_ack(number),
             _ if !state.is_ready() => Ok(()),
             _ if to.is_local() => self.deliver_locally(number),
             _ => {

@@ -139,6 +139,10 @@ impl Engine {
         &self.shared.options.templates
     }
 
+    pub fn routes(&self) -> &tidings_core::service::Routes {
+        &self.shared.options.routes
+    }
+
     pub fn now(&self) -> Time {
         (self.shared.options.clock)()
     }

@@ -5,10 +5,12 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use tidings_core::Name;
+use tidings_core::ack::{ACK, Acked, check_ack_to};
 use tidings_core::address::{Address, Route, unknown};
 use tidings_core::invalid::Invalid;
 use tidings_core::message::Message;
 use tidings_core::policy::{Policies, Policy};
+use tidings_core::service::Routes;
 use tidings_core::time::Time;
 
 use crate::connector::{Inlet, Outlet};
@@ -24,6 +26,9 @@ pub struct Options {
     pub outlets: BTreeMap<Name, Outlet>,
     /// By the name of their destination, `source:NAME`. See [`Options::add_source`].
     pub inlets: BTreeMap<Name, Inlet>,
+    pub routes: Routes,
+    /// By the name of the service, for messages that give none.
+    pub ack_to: BTreeMap<String, Address>,
     pub clock: Clock,
 }
 
@@ -34,6 +39,8 @@ impl Default for Options {
             templates: Templates::default(),
             outlets: BTreeMap::new(),
             inlets: BTreeMap::new(),
+            routes: Routes::default(),
+            ack_to: BTreeMap::new(),
             clock: Arc::new(system_time),
         }
     }
@@ -64,6 +71,24 @@ impl Options {
         }
     }
 
+    /// Refuses a place to which no ack could ever be sent.
+    pub fn check_ack_to(&self, ack_to: &Address) -> Result<(), Invalid> {
+        check_ack_to(ack_to)?;
+        if ack_to.route() == Route::Configured {
+            let outlet = self
+                .outlets
+                .get(ack_to.destination())
+                .ok_or_else(|| unknown("ack_to", ack_to.destination()))?;
+            let sample =
+                Acked { id: String::new(), to: ack_to.clone() }.into_message(ack_to.clone());
+            let refusal = |invalid| {
+                Invalid::new("ack_to", format!("{ack_to} cannot take an ack ({invalid})"))
+            };
+            outlet.connector.admit(ack_to.place(), &sample).map_err(refusal)?;
+        }
+        Ok(())
+    }
+
     /// Fills in the message's template and lets each connector look at it. Returns the further
     /// addresses that they ask for.
     pub(crate) fn complete(&self, message: &mut Message) -> Result<Vec<Address>, Invalid> {
@@ -81,6 +106,11 @@ impl Options {
             }
             (None, None) => {}
         }
+        if message.ack_to.is_none() && message.kind.as_deref() != Some(ACK) {
+            message.ack_to =
+                message.service.as_ref().and_then(|name| self.ack_to.get(name)).cloned();
+        }
+        message.ack_to.iter().try_for_each(|ack_to| self.check_ack_to(ack_to))?;
         let mut further = Vec::new();
         for to in
             message.to.iter().filter(|to| matches!(to.route(), Route::Configured | Route::Source))

@@ -69,19 +69,20 @@ impl Command for Answers {
                 .set
                 .delivery(token.delivery)?
                 .filter(|one| one.to.destination() == self.queue.as_str());
-            match delivery.map(|delivery| delivery.rank) {
+            match delivery.map(|delivery| (delivery.rank, delivery.needs_ack)) {
                 // Acks come first: one stands even if something ahead of it in its run failed.
-                Some(_) if matches!(verdict, Verdict::Ack(_)) => {
+                Some((_, false)) if matches!(verdict, Verdict::Ack(_)) => {
                     let applied = commit
                         .apply(token.delivery, Event::Settle { nonce: token.nonce, verdict })?;
                     stale.extend((!applied).then_some(token));
                 }
-                Some(rank) => later.push((rank, token, verdict)),
+                Some((rank, _)) => later.push((rank, token, verdict)),
                 None => stale.push(token),
             }
         }
-        // In lane order, so that what is behind a failure goes stale however it was listed.
-        later.sort_by_key(|(rank, ..)| *rank);
+        // In lane order, so that what is behind a failure goes stale however it was listed, and the
+        // sender gets its acks in that order.
+        later.sort_by_key(|(rank, _, verdict)| (!matches!(verdict, Verdict::Ack(_)), *rank));
         commit.want_runs(&later.iter().map(|(_, token, _)| token.delivery).collect::<Vec<_>>())?;
         for (_, token, verdict) in later {
             let applied = commit

@@ -12,6 +12,7 @@ use serde::Deserialize;
 use tidings_core::address::Address;
 use tidings_core::message::Sender;
 use tidings_core::policy::Policy;
+use tidings_core::service::Routes;
 use tidings_engine::templates::Templates;
 
 use self::section::Section;
@@ -40,6 +41,8 @@ pub struct Config {
     sender: Sender,
     templates: Option<PathBuf>,
     queues: BTreeMap<String, Policy>,
+    routes: Routes,
+    ack_to: BTreeMap<String, Address>,
     /// Read only by the commands that connect, so that the others need none of their secrets.
     #[serde(skip)]
     destinations: Vec<(String, Section)>,
@@ -57,6 +60,8 @@ impl Default for Config {
             sender: Sender::default(),
             templates: None,
             queues: BTreeMap::new(),
+            routes: Routes::default(),
+            ack_to: BTreeMap::new(),
             destinations: Vec::new(),
             sources: Vec::new(),
             file: DEFAULT_FILE.into(),

@@ -19,7 +19,8 @@ pub use inbox::{
 };
 pub use json::{JsonError, from_json};
 pub use log::{
-    Cancelled, Delivery, Destination, Health, Job, JobStatus, MessageStatus, Replayed, Started,
+    Cancelled, Delivery, Destination, Health, Job, JobStatus, MessageStatus, Replayed, Service,
+    Started,
 };
 pub use message::{Batch, BatchResults, Received};
 pub use queue::{Leased, Pulled, PulledJson, Settled};

@@ -213,3 +213,11 @@ impl Destination {
         }
     }
 }
+
+/// A service that has named itself in a message.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Service {
+    pub name: String,
+    /// Its last heartbeat or, to within a second, its last other message.
+    pub last_heard_at: Time,
+}

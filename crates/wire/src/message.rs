@@ -59,6 +59,11 @@ pub struct Received {
     pub send_at: Option<Time>,
     pub ttl: Option<Span>,
     pub remove_after: Option<Span>,
+    pub ack_to: Option<Address>,
+    /// A Protobuf message's `destination`, where that is not just its queue's name.
+    pub destination: Option<String>,
+    /// A Protobuf message's own bytes, where it has a type, content or field that this build does not know.
+    pub protobuf: Option<Binary>,
 }
 
 impl Received {

@@ -20,6 +20,8 @@ pub struct Leased {
     pub attempt: u32,
     /// Its lane delivered a later timestamp within the last minute.
     pub late: bool,
+    /// Deliveries with the same lane must be handled in order. Null if it is in none.
+    pub lane: Option<String>,
     pub message: Received,
 }
 
@@ -44,12 +46,14 @@ impl PulledJson {
         token: Token,
         attempt: u32,
         late: bool,
+        lane: Option<&str>,
         message: &StoredMessage,
     ) -> Result<(), Damaged> {
         let json = &mut self.0;
         member(json, if json.ends_with(b"[") { "{\"token\":" } else { ",{\"token\":" }, &token);
         member(json, ",\"attempt\":", &attempt);
         member(json, ",\"late\":", &late);
+        member(json, ",\"lane\":", &lane);
         json.extend_from_slice(b",\"message\":");
         Received::write_json(message, json)?;
         json.push(b'}');

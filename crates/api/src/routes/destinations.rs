@@ -1,5 +1,5 @@
 use axum::Json;
-use tidings_wire::{Destination, List};
+use tidings_wire::{Destination, List, Service};
 use utoipa_axum::routes;
 
 use super::Routes;
@@ -8,7 +8,11 @@ use crate::extract::{NoQuery, Path};
 use crate::problem::Result;
 
 pub fn routes() -> Routes {
-    Routes::new().routes(routes!(list_destinations)).routes(routes!(pause)).routes(routes!(resume))
+    Routes::new()
+        .routes(routes!(list_destinations))
+        .routes(routes!(pause))
+        .routes(routes!(resume))
+        .routes(routes!(list_services))
 }
 
 /// List destinations and queues
@@ -32,6 +36,17 @@ async fn pause(app: App, _: NoQuery, Path(name): Path<String>) -> Result<Json<De
     responses((status = 200, body = Destination)))]
 async fn resume(app: App, _: NoQuery, Path(name): Path<String>) -> Result<Json<Destination>> {
     Ok(Json(shown(app.engine.set_paused(&name, false).await?)))
+}
+
+/// List the services that have sent, and when each was last heard
+#[utoipa::path(get, path = "/v1/services", tag = "Destinations", responses((status = 200, body = List<Service>)))]
+async fn list_services(app: App, _: NoQuery) -> Result<Json<List<Service>>> {
+    let services = app.engine.services().await?.into_iter();
+    Ok(Json(List {
+        items: services
+            .map(|(name, last_heard_at)| Service { name: name.into(), last_heard_at })
+            .collect(),
+    }))
 }
 
 fn shown(destination: tidings_engine::Destination) -> Destination {

@@ -27,7 +27,7 @@ async fn pull(
     let mut json =
         PulledJson::with_capacity(leased.iter().map(|one| one.message.size_bytes() + 128).sum());
     for one in &leased {
-        json.push(one.token, one.attempt, one.late, &one.message)
+        json.push(one.token, one.attempt, one.late, one.lane.as_deref(), &one.message)
             .map_err(|damaged| Refusal::new(Kind::Fault, damaged))?;
     }
     Ok(([(CONTENT_TYPE, "application/json")], json.finish()))

@@ -149,6 +149,9 @@ impl<'a> WorkingSet<'a> {
                 if tallied.replace(destination) != Some(destination) {
                     self.records.want(Key::tally(destination, self.writer));
                 }
+                if delivery.needs_ack {
+                    self.heads.want(delivery.message);
+                }
                 delivery.lane_key().into_iter().for_each(|lane| self.records.want(lane));
             }
             Ok(deliveries.into_iter().map(|delivery| Tracked::stored(delivery, standing)))

@@ -1,5 +1,6 @@
 //! The engine on SQLite, with a clock that the tests move.
 
+mod acks;
 mod broadcasts;
 mod clock;
 mod commits;

@@ -103,3 +103,13 @@ async fn a_blocking_reject_holds_its_lane_until_replayed_or_cancelled() {
         assert_eq!(tidings.work().await, rest);
     }
 }
+
+#[tokio::test]
+async fn a_released_delivery_takes_the_rest_of_its_run_back_and_spends_no_attempt() {
+    let tidings = Fixture::start();
+    tidings.send_to_lane("k", &["1", "2", "3"]).await;
+    let pulled = tidings.pull().await;
+    tidings.settle(json!({"ack": [pulled[0].token], "release": [pulled[1].token]})).await;
+    let again = tidings.pull().await;
+    assert_eq!((ids(&again), attempts(&again)), (vec!["2".to_owned(), "3".to_owned()], vec![1, 1]));
+}

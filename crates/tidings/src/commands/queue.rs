@@ -30,7 +30,7 @@ pub struct PullQueue {
 
 #[derive(Args)]
 #[command(group = ArgGroup::new("answer")
-    .args(["ack", "retry", "reject", "extend"]).required(true).multiple(true))]
+    .args(["ack", "retry", "reject", "extend", "release"]).required(true).multiple(true))]
 #[command(group = ArgGroup::new("failed").args(["retry", "reject"]).multiple(true))]
 pub struct SettleQueue {
     /// The queue that they were pulled from
@@ -47,6 +47,9 @@ pub struct SettleQueue {
     /// Still working: renew the lease for as long again
     #[arg(long, value_name = "TOKEN", num_args = 1..)]
     extend: Option<Vec<Token>>,
+    /// Not started: give it back, and spend no attempt
+    #[arg(long, value_name = "TOKEN", num_args = 1..)]
+    release: Option<Vec<Token>>,
     /// Why they failed, for the send log
     #[arg(long, value_name = "TEXT", requires = "failed")]
     error: Option<String>,
@@ -72,12 +75,17 @@ impl Run for PullQueue {
 
 impl Run for SettleQueue {
     async fn run(self, session: &Session) -> Result<()> {
-        let Self { queue, ack, retry, reject, extend, error } = self;
+        let Self { queue, ack, retry, reject, extend, release, error } = self;
         let failures = |tokens: Vec<Token>| {
             tokens.into_iter().map(|token| Failure { token, error: error.clone() }).collect()
         };
-        let settle =
-            Settle { ack, retry: retry.map(failures), reject: reject.map(failures), extend };
+        let settle = Settle {
+            ack,
+            retry: retry.map(failures),
+            reject: reject.map(failures),
+            extend,
+            release,
+        };
         let settled = Settled { stale: session.client.settle(&queue, &settle).await? };
         let count = settle.into_verdicts()?.len().saturating_sub(settled.stale.len());
         output::ignore_closed(session.show(&settled, |_| format!("{count} settled")))?;

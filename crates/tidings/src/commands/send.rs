@@ -109,6 +109,9 @@ pub struct Fields {
     /// An inbox item removes itself this long after it was due
     #[arg(long, value_name = "DURATION")]
     remove_after: Option<Span>,
+    /// A queue or destination that is told of each delivery made
+    #[arg(long, value_name = "ADDRESS")]
+    ack_to: Option<String>,
 }
 
 pub fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
@@ -177,6 +180,9 @@ impl TryFrom<Fields> for Message {
             send_at: fields.send_at,
             ttl: fields.ttl,
             remove_after: fields.remove_after,
+            ack_to: fields.ack_to.map(Into::into),
+            destination: None,
+            protobuf: None,
         })
     }
 }

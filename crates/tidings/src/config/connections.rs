@@ -8,7 +8,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 use serde::Deserialize;
 use tidings_connectors::format::Reading;
 use tidings_connectors::{Context, outbox, rabbitmq, smtp, webhook};
-use tidings_core::address::{BUILT_IN, is_destination_name};
+use tidings_core::address::{BUILT_IN, is_destination_name, unknown};
 use tidings_core::pace::{Pace, Rate};
 use tidings_core::policy::{Policies, Policy};
 use tidings_core::time::Span;
@@ -59,6 +59,8 @@ impl Config {
         let mut options = Options {
             policies: Policies::new(self.queues.clone()),
             templates: self.templates()?,
+            routes: self.routes.clone(),
+            ack_to: self.ack_to.clone(),
             ..Options::default()
         };
         let folder = self.file.parent().unwrap_or(Path::new("."));
@@ -79,6 +81,21 @@ impl Config {
                 );
                 add(&mut options, name, section.clone(), folder).with_context(place)?;
             }
+        }
+        for (word, to) in &self.routes.0 {
+            let place = || format!("{}: [routes] {word}", self.file.display());
+            to.check("to").with_context(place)?;
+            ensure!(
+                options.knows(to.destination()),
+                "{}: {}",
+                place(),
+                unknown("to", to.destination())
+            );
+        }
+        for (service, ack_to) in &self.ack_to {
+            options
+                .check_ack_to(ack_to)
+                .with_context(|| format!("{}: [ack_to] {service}", self.file.display()))?;
         }
         Ok(options)
     }

@@ -1,0 +1,73 @@
+//! Adds messages: those that were accepted, and the acks that deliveries give rise to.
+
+use tidings_core::ack::ack_for;
+use tidings_core::delivery::Delivery;
+use tidings_core::lane::Lane;
+use tidings_core::number::Number;
+use tidings_core::record::Key;
+use tidings_core::service::Heard;
+use tidings_core::stored::StoredMessage;
+use tidings_core::submission::Submission;
+use tidings_core::time::Timestamp;
+use tidings_store::{Result, StoreError};
+
+use super::Commit;
+use crate::accept::make_id;
+use crate::reading::referred;
+
+impl Commit<'_> {
+    pub fn store(&mut self, submission: &Submission) -> Result<()> {
+        let (number, now) = (self.numbers(submission.to.len()), self.now);
+        let timestamp = match submission.timestamp {
+            Some(timestamp) => timestamp,
+            None => self.default_timestamp(submission)?,
+        };
+        self.set.add_message(StoredMessage::new(submission, number, timestamp));
+        for (index, to) in submission.to.iter().enumerate() {
+            let mut delivery =
+                Delivery::new(submission, number, index, timestamp, self.policies.of(to), now);
+            if let Some(key) = delivery.lane_key() {
+                let lane = self.set.edit_record::<Lane>(&key)?;
+                lane.admit(&mut delivery, submission.timestamp.is_none());
+            }
+            self.add_delivery(delivery)?;
+        }
+        Ok(())
+    }
+
+    /// The time of accept, but not below the last default of a destination or lane that it goes to.
+    fn default_timestamp(&mut self, submission: &Submission) -> Result<Timestamp> {
+        let mut timestamp = Timestamp(self.now.0);
+        for to in submission.to.iter().filter(|to| !to.is_local()) {
+            timestamp =
+                timestamp.max(self.tally(to.destination())?.timestamp_floor().unwrap_or(timestamp));
+            if let Some(key) = self.policies.of(to).lane_of(submission, to)
+                && let Some(lane) = self.set.record::<Lane>(&Key::lane(to.destination(), &key))?
+            {
+                timestamp = timestamp.max(lane.last_default_timestamp());
+            }
+        }
+        for to in submission.to.iter().filter(|to| !to.is_local()) {
+            self.tally(to.destination())?.note_default_timestamp(timestamp);
+        }
+        Ok(timestamp)
+    }
+
+    pub fn note_service(&mut self, submission: &Submission) -> Result<()> {
+        let Some(key) = submission.service.as_deref().map(Key::service) else { return Ok(()) };
+        if self.set.record_or_default::<Heard>(&key)?.is_outdated(&submission.kind, self.now) {
+            self.set.put_record(key, Heard { at: self.now })?;
+        }
+        Ok(())
+    }
+
+    /// In the commit that notes the delivery, so that there is exactly one ack for it.
+    pub(super) fn store_ack(&mut self, number: Number) -> Result<()> {
+        let delivery = referred(self.set.delivery(number)?)?.clone();
+        let head = self.set.head(delivery.message)?;
+        let ack = ack_for(&delivery, &head.id, head.timestamp, referred(head.ack_to.clone())?);
+        let damaged =
+            |invalid| StoreError::Damaged(format!("a message's ack cannot be made ({invalid})"));
+        self.store(&Submission::new(ack, make_id).map_err(damaged)?)
+    }
+}
