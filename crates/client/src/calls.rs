@@ -4,7 +4,8 @@ use reqwest::Method;
 use serde::{Deserialize, Serialize};
 use tidings_wire::*;
 
-use crate::transport::{Client, Result, answer};
+use crate::Result;
+use crate::transport::{Client, answer};
 
 /// How far a replay or a cancel has come.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]

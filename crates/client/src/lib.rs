@@ -10,9 +10,24 @@
 //! # }
 //! ```
 
+mod backend;
+mod backoff;
 mod calls;
+#[cfg(feature = "embedded")]
+pub mod embedded;
+mod error;
+mod sender;
 mod transport;
+mod worker;
 
+pub use backend::Backend;
 pub use calls::Swept;
+#[cfg(feature = "embedded")]
+pub use embedded::Embedded;
+pub use error::{Error, Result};
+pub use sender::Sender;
+/// The `sender` field of a message.
+pub use tidings_wire::Sender as SenderProfile;
 pub use tidings_wire::*;
-pub use transport::{Client, Error, Result};
+pub use transport::Client;
+pub use worker::{Failed, Handled, Worker};

@@ -5,33 +5,15 @@ use std::time::Duration;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
 use reqwest::{Method, RequestBuilder, Url};
 use serde::de::DeserializeOwned;
-use tidings_wire::{Problem, Span};
+use tidings_wire::Span;
+
+use crate::{Error, Result};
 
 /// On top of the time that a call asks the server to wait.
 const ANSWER_WAIT: Duration = Duration::from_secs(60);
 const CONNECT_WAIT: Duration = Duration::from_secs(10);
 /// Shorter than the server keeps an idle connection, so that it is never closed under a request.
 const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(50);
-
-pub type Result<T, E = Error> = std::result::Result<T, E>;
-
-#[derive(Debug, thiserror::Error)]
-pub enum Error {
-    #[error("{0:?} is not the URL of a server; write one like http://127.0.0.1:7470")]
-    Url(String),
-    #[error("the key holds a character that cannot go into a header")]
-    Key,
-    #[error("{0:?} cannot be a name or an id")]
-    Name(String),
-    /// Tidings answered, and said why not.
-    #[error(transparent)]
-    Refused(Problem),
-    /// The call may or may not have taken effect.
-    #[error("no answer from Tidings")]
-    Unreachable(#[from] reqwest::Error),
-    #[error("the server's answer ({status}) is not one of Tidings'")]
-    Unreadable { status: u16, source: serde_json::Error },
-}
 
 /// A connection pool to one Tidings. Clones share it.
 #[derive(Debug, Clone)]

@@ -16,8 +16,10 @@ mod preview;
 mod queue;
 mod send;
 mod serve;
+mod services;
 mod status;
 mod sweep;
+mod work;
 
 use anyhow::Result;
 use clap::{Args, Parser, Subcommand};
@@ -69,6 +71,10 @@ enum Command {
     Pull(WithServer<queue::PullQueue>),
     /// Answer for pulled deliveries
     Settle(WithServer<queue::SettleQueue>),
+    /// Run a command for each message of a queue
+    Work(WithServer<work::Work>),
+    /// List the services that have sent messages, and when each was last heard
+    Services(WithServer<services::Services>),
     /// Fill in a template, and send nothing
     Preview(preview::Preview),
     /// Set up an outbox table
@@ -129,6 +135,8 @@ impl Cli {
             Command::Inbox(command) => command.run(config),
             Command::Pull(command) => command.run(config),
             Command::Settle(command) => command.run(config),
+            Command::Work(command) => command.run(config),
+            Command::Services(command) => command.run(config),
             Command::Preview(preview) => preview.run(&config.load()?),
             Command::Outbox(outbox) => outbox.run(),
             Command::Openapi => output::line(&tidings_api::openapi().to_pretty_json()?),

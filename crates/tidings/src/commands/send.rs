@@ -9,7 +9,7 @@ use clap::Args;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tidings_client::{
-    Accepted, Address, Attachment, Binary, Image, Message, Sender, Span, Time, Timestamp,
+    Accepted, Address, Attachment, Binary, Image, Message, SenderProfile, Span, Time, Timestamp,
 };
 use tidings_core::limits::REQUEST_BYTES_MAX;
 
@@ -74,8 +74,8 @@ pub struct Fields {
     #[arg(long, value_name = "JSON", allow_negative_numbers = true, value_parser = json::<Box<RawValue>>)]
     data: Option<Box<RawValue>>,
     /// An object with any of id, kind, name and photo
-    #[arg(long, value_name = "JSON", value_parser = json::<Box<Sender>>)]
-    sender: Option<Box<Sender>>,
+    #[arg(long, value_name = "JSON", value_parser = json::<Box<SenderProfile>>)]
+    sender: Option<Box<SenderProfile>>,
     /// text, binary, event, image, or a name of your own [default: follows the content]
     #[arg(long = "type", value_name = "TYPE")]
     kind: Option<String>,

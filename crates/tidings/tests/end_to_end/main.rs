@@ -39,3 +39,7 @@ mod stream;
 mod tokens;
 mod webhook;
 mod webhook_mock;
+mod chat_pipeline;
+mod worker;
+mod worker_command;
+mod worker_sender;
