@@ -32,6 +32,7 @@ services_up() {
     od -An -N16 -tx1 /dev/urandom | tr -d ' \n' >"$instance/password"
     setting SERVICES "$instance" >"$instance/env"
     setting PYTHON "$services_cache/python/bin/python" >>"$instance/env"
+    setting GRPCURL "$conda_prefix/bin/grpcurl" >>"$instance/env"
   )
 
   local job failed=
@@ -101,11 +102,13 @@ python_install() {
 }
 
 conda_install() {
-  [[ -x $conda_prefix/bin/rabbitmq-server && -x $conda_prefix/bin/mailpit ]] && return
+  [[ -x $conda_prefix/bin/rabbitmq-server && -x $conda_prefix/bin/mailpit && -x $conda_prefix/bin/grpcurl ]] && return
   command -v micromamba >/dev/null ||
-    fail "RabbitMQ and Mailpit come from conda-forge: install micromamba, or use compose.yaml (see docs/testing.md)"
-  micromamba create --quiet --yes --prefix "$conda_prefix" --override-channels --channel conda-forge \
-    rabbitmq-server=4 mailpit
+    fail "RabbitMQ, Mailpit and grpcurl come from conda-forge: install micromamba, or use compose.yaml (see docs/testing.md)"
+  local action=create
+  [[ ! -d $conda_prefix/conda-meta ]] || action=install # Its servers may be running.
+  micromamba "$action" --quiet --yes --prefix "$conda_prefix" --override-channels --channel conda-forge \
+    rabbitmq-server=4 mailpit grpcurl
 }
 
 check_name() {

@@ -18,8 +18,13 @@ enum Caller {
 }
 
 pub async fn require_key(app: App, request: Request, next: Next) -> Result<Response> {
-    match identify(&app, &request)? {
-        Caller::Admin => Ok(next.run(request).await),
+    check_key(&app, &request)?;
+    Ok(next.run(request).await)
+}
+
+pub fn check_key(app: &App, request: &Request) -> Result<()> {
+    match identify(app, request)? {
+        Caller::Admin => Ok(()),
         Caller::Recipient(_) => Err(Refusal::new(
             Kind::Forbidden,
             "a recipient's token does not open this call; it needs a key",

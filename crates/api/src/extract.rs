@@ -44,13 +44,19 @@ impl<T: DeserializeOwned, S: Sync> FromRequest<S> for Body<T> {
     type Rejection = Refusal;
 
     async fn from_request(request: Request, _: &S) -> Result<Self> {
-        refuse_query(request.uri())?;
-        let too_slow = |_| Refusal::new(Kind::TooSlow, "the body did not arrive within a minute");
-        let (bytes, room) = tokio::time::timeout(BODY_WAIT, read(request.into_body()))
-            .await
-            .map_err(too_slow)??;
-        Ok(Self(tidings_wire::from_json(if bytes.is_empty() { b"{}" } else { &bytes })?, room))
+        let (bytes, room) = bytes(request).await?;
+        Ok(Self(json(&bytes)?, room))
     }
+}
+
+pub async fn bytes(request: Request) -> Result<(Vec<u8>, Room)> {
+    refuse_query(request.uri())?;
+    let too_slow = |_| Refusal::new(Kind::TooSlow, "the body did not arrive within a minute");
+    tokio::time::timeout(BODY_WAIT, read(request.into_body())).await.map_err(too_slow)?
+}
+
+pub fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
+    Ok(tidings_wire::from_json(if bytes.is_empty() { b"{}" } else { bytes })?)
 }
 
 impl<S: Sync> FromRequestParts<S> for NoQuery {

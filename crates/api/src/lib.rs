@@ -1,8 +1,10 @@
-//! The HTTP API. Each handler decodes, calls the engine, and encodes.
+//! The HTTP and gRPC APIs. Each handler decodes, calls the engine, and encodes.
 
 mod auth;
 mod extract;
+mod grpc;
 mod problem;
+mod protobuf;
 mod routes;
 mod server;
 mod tokens;

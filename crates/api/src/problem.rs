@@ -1,4 +1,4 @@
-//! The one place where errors become HTTP answers.
+//! The one place where errors become HTTP answers and gRPC statuses.
 
 use std::fmt::Display;
 
@@ -9,7 +9,9 @@ use axum::response::{IntoResponse, Response};
 use tidings_core::invalid::Invalid;
 use tidings_core::limits::ERROR_BYTES_MAX;
 use tidings_engine::Error;
+use tidings_wire::protobuf::ProtobufError;
 use tidings_wire::{JsonError, Problem};
+use tonic::{Code, Status};
 
 pub const PROBLEM_JSON: &str = "application/problem+json";
 
@@ -78,6 +80,15 @@ impl From<JsonError> for Refusal {
     }
 }
 
+impl From<ProtobufError> for Refusal {
+    fn from(error: ProtobufError) -> Self {
+        match error {
+            ProtobufError::Syntax { .. } => Self::new(Kind::Malformed, error),
+            ProtobufError::Invalid(invalid) => invalid.into(),
+        }
+    }
+}
+
 impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let kind = match error {
@@ -88,6 +99,24 @@ impl From<Error> for Refusal {
             Error::Fault => Kind::Fault,
         };
         Self::new(kind, error)
+    }
+}
+
+impl From<Refusal> for Status {
+    fn from(refusal: Refusal) -> Self {
+        let code = match refusal.kind {
+            Kind::Malformed | Kind::Invalid => Code::InvalidArgument,
+            Kind::Unauthorized => Code::Unauthenticated,
+            Kind::Forbidden => Code::PermissionDenied,
+            Kind::NotFound => Code::NotFound,
+            Kind::WrongMethod => Code::Unimplemented,
+            Kind::TooSlow => Code::DeadlineExceeded,
+            Kind::Conflict => Code::AlreadyExists,
+            Kind::TooLarge => Code::ResourceExhausted,
+            Kind::Fault => Code::Internal,
+            Kind::Unavailable => Code::Unavailable,
+        };
+        Self::new(code, refusal.detail)
     }
 }
 

@@ -25,7 +25,7 @@ use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::problem::{Kind, PROBLEM_JSON, Refusal};
-use crate::{Context, auth};
+use crate::{Context, auth, grpc, protobuf};
 
 type Routes = OpenApiRouter<Arc<Context>>;
 
@@ -80,6 +80,7 @@ pub fn router(context: Arc<Context>) -> Router {
         Router::from(own_inbox).method_not_allowed_fallback(wrong_method).layer(any_origin());
     Router::from(keyed.merge(open_routes()))
         .merge(own_inbox)
+        .merge(grpc::routes(&context))
         .route("/openapi.json", get(async || Json(openapi())))
         .fallback(async |uri: Uri| {
             Refusal::new(
@@ -97,6 +98,7 @@ pub fn openapi() -> utoipa::openapi::OpenApi {
         .merge(own_inbox_routes())
         .merge(open_routes())
         .into_openapi();
+    protobuf::describe(&mut api);
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
     api.components.get_or_insert_default().add_security_scheme("key", bearer);
     let problem = ResponseBuilder::new()

@@ -7,10 +7,11 @@ use serde_json::value::RawValue;
 use tidings_core::address::unknown;
 use tidings_core::invalid::Invalid;
 use tidings_core::message::{Binary, Message, one_or_many};
+use tidings_core::service::Routes;
 use tidings_engine::Options;
 use tidings_engine::connector::{Decoder, Parcel};
 use tidings_engine::templates::Pattern;
-use tidings_wire::Received;
+use tidings_wire::{Received, protobuf};
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -18,6 +19,8 @@ pub enum Format {
     /// The whole message.
     #[default]
     Json,
+    /// A `common.Message`.
+    Protobuf,
     /// Its `data` alone.
     Data,
     /// Its `binary` alone.
@@ -28,6 +31,7 @@ impl Format {
     pub fn content_type(self) -> &'static str {
         match self {
             Self::Json | Self::Data => "application/json",
+            Self::Protobuf => protobuf::CONTENT_TYPE,
             Self::Binary => "application/octet-stream",
         }
     }
@@ -47,8 +51,12 @@ impl Format {
         self.admit(&parcel.content).map_err(|invalid| invalid.to_string())?;
         let mut bytes = Vec::new();
         match self {
-            Self::Json => Received::write_json(&parcel.stored, &mut bytes)
+            Self::Json => Received::write_json(&parcel.stored, parcel.attempt, &mut bytes)
                 .map_err(|damaged| damaged.to_string())?,
+            Self::Protobuf => {
+                let Parcel { stored, content, to, attempt, .. } = parcel;
+                bytes = protobuf::write_message(&stored.head, content, to, *attempt);
+            }
             Self::Data => {
                 bytes.extend(parcel.content.data.as_deref().map_or("", RawValue::get).as_bytes())
             }
@@ -57,7 +65,7 @@ impl Format {
         Ok(bytes)
     }
 
-    fn decode(self, bytes: &[u8]) -> Result<Message, String> {
+    fn decode(self, bytes: &[u8], routes: &Routes) -> Result<Message, String> {
         if self != Self::Binary && bytes.starts_with(b"\xac\xed") {
             return Err(
                 "the body is a serialized Java object; have the sender write JSON".to_owned()
@@ -65,6 +73,9 @@ impl Format {
         }
         match self {
             Self::Json => tidings_wire::from_json(bytes).map_err(|error| error.to_string()),
+            Self::Protobuf => {
+                protobuf::read_message(bytes, routes).map_err(|error| error.to_string())
+            }
             Self::Data => {
                 let data = serde_json::from_slice(bytes)
                     .map_err(|error| format!("the body is not valid JSON: {error}"))?;
@@ -94,7 +105,7 @@ impl Reading {
 
     pub fn decoder(self, options: &Options) -> Result<Decoder, Invalid> {
         let Self { format, to, template, id } = self;
-        if format != Format::Json && to.is_empty() {
+        if matches!(format, Format::Data | Format::Binary) && to.is_empty() {
             return Err(Invalid::new(
                 "to",
                 "missing; with this `format`, the body holds no address",
@@ -110,8 +121,9 @@ impl Reading {
             |field, text: &String| Pattern::new(text).map_err(|error| Invalid::new(field, error));
         let to = to.iter().map(|text| pattern("to", text)).collect::<Result<Vec<_>, _>>()?;
         let id = id.as_ref().map(|text| pattern("id", text)).transpose()?;
+        let routes = options.routes.clone();
         Ok(Arc::new(move |bytes| {
-            let mut message = format.decode(bytes)?;
+            let mut message = format.decode(bytes, &routes)?;
             let (vars, data) = (message.vars.as_deref(), message.data.as_deref());
             let fill = |field, pattern: &Pattern| {
                 pattern.render(field, vars, data).map_err(|invalid| invalid.to_string())

@@ -7,6 +7,7 @@ mod inbox;
 mod json;
 mod log;
 mod message;
+pub mod protobuf;
 mod queue;
 mod template;
 

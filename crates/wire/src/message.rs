@@ -11,7 +11,7 @@ use tidings_core::stored::{Damaged, StoredMessage};
 use utoipa::ToSchema;
 
 use crate::json::member;
-use crate::{Accepted, Address, Attachment, Binary, Image, Message, Sender, Span, Time};
+use crate::{Accepted, Address, Attachment, Binary, Image, Message, Sender, Span, Time, protobuf};
 
 /// Stored whole or not at all. Up to 10,000 deliveries.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -67,24 +67,53 @@ pub struct Received {
 }
 
 impl Received {
+    /// A stored message as one attempt sees it: the bytes in `protobuf` hold the `retry_count`.
+    pub fn for_attempt(message: &StoredMessage, attempt: u32) -> Result<Self, Damaged> {
+        let mut json = Vec::new();
+        Self::write_json(message, attempt, &mut json)?;
+        serde_json::from_slice(&json).map_err(|_| Damaged)
+    }
+
     /// Writes a stored message in this form. Its body is JSON already, and is copied as it is.
-    pub fn write_json(message: &StoredMessage, json: &mut Vec<u8>) -> Result<(), Damaged> {
+    pub fn write_json(
+        message: &StoredMessage,
+        attempt: u32,
+        json: &mut Vec<u8>,
+    ) -> Result<(), Damaged> {
         let members = message.body()?.strip_prefix(b"{").ok_or(Damaged)?;
         member(json, "{\"id\":", &message.head.id);
         member(json, ",\"timestamp\":", &message.head.timestamp);
         json.push(b',');
-        json.extend_from_slice(members);
+        let spliced = split_off_protobuf(members).and_then(|(before, kept)| {
+            Some((before, protobuf::splice(&kept.0, &message.head, attempt)?))
+        });
+        match spliced {
+            Some((before, whole)) => {
+                json.extend_from_slice(before);
+                member(json, PROTOBUF_MEMBER, &Binary(whole));
+                json.push(b'}');
+            }
+            None => json.extend_from_slice(members),
+        }
         Ok(())
     }
+}
+
+const PROTOBUF_MEMBER: &str = ",\"protobuf\":";
+
+/// `protobuf` is a body's last member, so it is found without parsing the others.
+fn split_off_protobuf(members: &[u8]) -> Option<(&[u8], Binary)> {
+    let mut parts = members.strip_suffix(b"\"}")?.rsplitn(2, |byte| *byte == b'"');
+    let base64 = parts.next()?;
+    let before = parts.next()?.strip_suffix(PROTOBUF_MEMBER.as_bytes())?;
+    Some((before, str::from_utf8(base64).ok()?.parse().ok()?))
 }
 
 impl TryFrom<&StoredMessage> for Received {
     type Error = Damaged;
 
     fn try_from(message: &StoredMessage) -> Result<Self, Damaged> {
-        let mut json = Vec::new();
-        Self::write_json(message, &mut json)?;
-        serde_json::from_slice(&json).map_err(|_| Damaged)
+        Self::for_attempt(message, 1)
     }
 }
 

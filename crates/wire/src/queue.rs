@@ -55,7 +55,7 @@ impl PulledJson {
         member(json, ",\"late\":", &late);
         member(json, ",\"lane\":", &lane);
         json.extend_from_slice(b",\"message\":");
-        Received::write_json(message, json)?;
+        Received::write_json(message, attempt, json)?;
         json.push(b'}');
         Ok(())
     }

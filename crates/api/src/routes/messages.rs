@@ -1,13 +1,17 @@
 use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
+use axum::response::{IntoResponse, Response};
+use prost::Message as _;
 use tidings_core::invalid::Invalid;
+use tidings_wire::protobuf::{self, v1};
 use tidings_wire::{Accepted, Batch, BatchResults, Message, MessageStatus, Wait};
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::App;
-use crate::extract::{Body, NoQuery, Path, Query};
+use crate::extract::{NoQuery, Path, Query};
 use crate::problem::Result;
+use crate::protobuf::{EitherBody, Protobuf, Wanted};
 
 const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 
@@ -30,8 +34,11 @@ pub fn routes() -> Routes {
 async fn send(
     app: App,
     headers: HeaderMap,
-    Body(mut message, _room): Body<Message>,
-) -> Result<(StatusCode, Json<Accepted>)> {
+    wanted: Wanted,
+    body: EitherBody,
+) -> Result<(StatusCode, Response)> {
+    let (mut message, _room) =
+        body.read(|bytes| protobuf::read_message(bytes, app.engine.routes()))?;
     if let Some(key) = idempotency_key(&headers)? {
         if message.id.as_deref().is_some_and(|id| !id.is_empty() && id != key) {
             return Err(
@@ -41,7 +48,13 @@ async fn send(
         message.id = Some(key.to_owned());
     }
     let accepted = app.engine.send(message).await?;
-    Ok((status_of(accepted.duplicate), Json(accepted)))
+    // A producer of bare messages may know nothing of `tidings.v1`.
+    let answer = if wanted.asks_for_protobuf {
+        Protobuf(v1::Accepted::from(&accepted).encode_to_vec()).into_response()
+    } else {
+        Json(&accepted).into_response()
+    };
+    Ok((status_of(accepted.duplicate), answer))
 }
 
 /// Send a batch
@@ -55,9 +68,12 @@ async fn send(
 async fn send_batch(
     app: App,
     headers: HeaderMap,
-    Body(batch, _room): Body<Batch>,
-) -> Result<(StatusCode, Json<BatchResults>)> {
-    let mut messages = batch.messages;
+    wanted: Wanted,
+    body: EitherBody,
+) -> Result<(StatusCode, Response)> {
+    let (Batch { mut messages }, _room) = body.read(|bytes| {
+        protobuf::read_batch(bytes, app.engine.routes()).map(|messages| Batch { messages })
+    })?;
     // So that a retry of the whole request doubles nothing.
     if let Some(key) = idempotency_key(&headers)? {
         for (index, message) in messages.iter_mut().enumerate() {
@@ -66,10 +82,11 @@ async fn send_batch(
         }
     }
     let results = app.engine.send_batch(messages).await?;
-    Ok((
-        status_of(results.iter().all(|accepted| accepted.duplicate)),
-        Json(BatchResults { results }),
-    ))
+    let status = status_of(results.iter().all(|accepted| accepted.duplicate));
+    if wanted.is_protobuf {
+        return Ok((status, Protobuf(protobuf::write_results(&results)).into_response()));
+    }
+    Ok((status, Json(BatchResults { results }).into_response()))
 }
 
 fn status_of(duplicate: bool) -> StatusCode {

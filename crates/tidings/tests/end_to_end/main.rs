@@ -43,3 +43,5 @@ mod chat_pipeline;
 mod worker;
 mod worker_command;
 mod worker_sender;
+mod grpc;
+mod protobuf;
