@@ -12,7 +12,9 @@ use tidings_wire::protobuf::common::{self, MessageType};
 use tidings_wire::protobuf::{self, v1};
 
 use crate::calls::{LONG_WAIT, text};
+use crate::rabbitmq_peer::{Peer, destination, shared_url};
 use crate::server::{Answer, Server, answer};
+use crate::services::unique;
 use crate::webhook_mock::{Endpoint, http};
 
 /// A length-delimited field, written without the schema.
@@ -300,4 +302,22 @@ async fn the_openapi_file_describes_the_protobuf_bodies() {
             assert_eq!(body["content"][protobuf::CONTENT_TYPE]["schema"]["format"], "binary");
         }
     }
+}
+
+#[tokio::test]
+#[ignore = "needs RabbitMQ: run scripts/test-services"]
+async fn the_bytes_go_from_one_broker_queue_to_another_unchanged() {
+    let (url, from, to) = (shared_url(), unique("in"), unique("out"));
+    let peer = Peer::connect(&url).await;
+    peer.declare_queue(&from, &[]).await;
+    peer.declare_queue(&to, &[]).await;
+    let server = Server::with_config(&format!(
+        "[routes]\nSTORAGE = 'out'\n\
+         [sources.in]\nkind = 'rabbitmq'\nurl = '{url}'\nqueue = '{from}'\nformat = 'protobuf'\n{}",
+        destination(&url, &format!("exchange = ''\nrouting_key = '{to}'\nformat = 'protobuf'"))
+    ));
+    peer.publish(&from, None, &[0xff]).await;
+    peer.publish(&from, None, &video("STORAGE", 2)).await;
+    assert_eq!(peer.take(&to, 1).await[0].data, video("STORAGE", 0));
+    assert_eq!(server.logged("destination=source:in").await.len(), 1);
 }
