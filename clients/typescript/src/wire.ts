@@ -275,8 +275,8 @@ export interface components {
             text?: string | null;
             timestamp?: components["schemas"]["Timestamp"] | null;
             title?: string | null;
-            /** @description One address, or a list of up to 1,000. */
-            to: string | string[];
+            /** @description One address, or a list of up to 1,000. Required, except in a heartbeat. */
+            to?: string | string[];
             ttl?: components["schemas"]["Span"] | null;
             /** @description `text`, `binary`, `event`, `image`, `heartbeat`, or a name of your own. Follows the content if missing. */
             type?: string | null;

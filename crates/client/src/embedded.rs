@@ -56,7 +56,8 @@ impl Backend for Embedded {
                 attempt: one.attempt,
                 late: one.late,
                 lane: one.lane.map(String::from),
-                message: Received::try_from(&one.message).map_err(|_| EngineError::Fault)?,
+                message: Received::for_attempt(&one.message, one.attempt)
+                    .map_err(|_| EngineError::Fault)?,
             })
         });
         leased.collect()

@@ -25,7 +25,7 @@ pub struct Message {
     /// Up to 200 bytes. The same id sent again adds nothing. Made by Tidings if missing or empty.
     pub id: Option<String>,
     #[serde(default, deserialize_with = "one_or_many")]
-    #[schema(schema_with = one_or_many_schema, required)]
+    #[schema(schema_with = one_or_many_schema)]
     pub to: Vec<Address>,
     /// `text`, `binary`, `event`, `image`, `heartbeat`, or a name of your own. Follows the content if missing.
     #[serde(rename = "type")]
@@ -239,8 +239,7 @@ pub fn up_to_one_too_many<'de, A: SeqAccess<'de>, T: Deserialize<'de>>(
 
 fn one_or_many_schema() -> OneOfBuilder {
     let address = <Address as utoipa::PartialSchema>::schema;
-    OneOfBuilder::new()
-        .item(address())
-        .item(ArrayBuilder::new().items(address()))
-        .description(Some("One address, or a list of up to 1,000."))
+    OneOfBuilder::new().item(address()).item(ArrayBuilder::new().items(address())).description(
+        Some("One address, or a list of up to 1,000. Required, except in a heartbeat."),
+    )
 }

@@ -477,9 +477,9 @@ class Message(TypedDict):
     text: NotRequired[str | None]
     timestamp: NotRequired[Timestamp | None]
     title: NotRequired[str | None]
-    to: str | list[str]
+    to: NotRequired[str | list[str]]
     """
-    One address, or a list of up to 1,000.
+    One address, or a list of up to 1,000. Required, except in a heartbeat.
     """
     ttl: NotRequired[Span | None]
     type: NotRequired[str | None]

@@ -6,11 +6,13 @@ mod server;
 
 mod accept;
 mod bad_input;
+mod chat_pipeline;
 mod check;
 mod cli;
 mod crash;
 mod first_start;
 mod flipped_byte;
+mod grpc;
 mod hr_welcome;
 mod inbox;
 #[cfg(feature = "kafka")]
@@ -23,6 +25,7 @@ mod mock_tls;
 mod outbox;
 #[cfg(any(feature = "kafka", feature = "mysql", feature = "postgres"))]
 mod outbox_and_kafka;
+mod protobuf;
 mod queues;
 mod rabbitmq_in;
 mod rabbitmq_out;
@@ -39,9 +42,6 @@ mod stream;
 mod tokens;
 mod webhook;
 mod webhook_mock;
-mod chat_pipeline;
 mod worker;
 mod worker_command;
 mod worker_sender;
-mod grpc;
-mod protobuf;
