@@ -10,7 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 from tempfile import TemporaryDirectory
 from threading import Barrier, Timer
 
-from tidings import Leased, ProblemError, Reject, Tidings, UnreachableError, Worker, sign_token
+from tidings_client import (
+    Leased,
+    ProblemError,
+    Reject,
+    Tidings,
+    UnreachableError,
+    Worker,
+    sign_token,
+)
 
 KEY = "key-" * 10
 SECRET = "secret-" * 6
@@ -136,6 +144,30 @@ class ClientTest(unittest.TestCase):
 
         self.work(worker)
         self.assertEqual([self.state(id) for id in "12"], [("delivered", 1)] * 2)
+
+    def test_an_async_handler_behind_a_lambda_acks_nothing(self) -> None:
+        async def handle(delivery: Leased) -> None: ...
+
+        self.send_lane(1)
+        worker = self.tidings.worker("q")
+        worker.on()(lambda delivery: handle(delivery))
+        with self.assertRaises(TypeError):
+            self.work(worker)
+        self.assertEqual(self.state("1"), ("pending", 0))
+
+    def test_what_a_busy_worker_cannot_start_goes_to_another(self) -> None:
+        self.tidings.send_batch({"id": id, "to": "queue:q"} for id in "12")
+        busy, other = self.tidings.worker("q"), self.tidings.worker("q")
+        other.on()(lambda _: other.stop())
+
+        @busy.on()
+        def handle(delivery: Leased) -> None:
+            self.work(other)
+            self.assertEqual(self.state("2"), ("delivered", 1))
+            busy.stop()
+
+        self.work(busy)
+        self.assertEqual(self.state("1"), ("delivered", 1))
 
     def test_each_type_has_its_own_concurrency(self) -> None:
         self.tidings.send_batch(

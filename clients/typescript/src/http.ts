@@ -39,7 +39,7 @@ function parseProblem(body: string): Partial<Problem> | null {
 
 /** A proxy answers 502 or 504 while the server behind it restarts. */
 export function isTemporary(error: unknown): boolean {
-  if (error instanceof ProblemError) return [502, 503, 504].includes(error.status);
+  if (error instanceof ProblemError) return [408, 429, 502, 503, 504].includes(error.status);
   return error instanceof UnreachableError;
 }
 

@@ -2,6 +2,9 @@ import { type Http, isTemporary, segment, sleep } from "./http.js";
 import { Leases, type Outcome } from "./leases.js";
 import type { Leased } from "./wire.js";
 
+/** What waits longer for a free handler goes back, so that another worker can take it. */
+const START_WITHIN_MS = 500;
+
 /** Throw it from a handler when the message will never work. The delivery is dead at once. */
 export class Reject extends Error {
   override name = "Reject";
@@ -78,31 +81,51 @@ export class Worker {
   async #serve(type: string | null, route: Route, fail: (error: unknown) => void): Promise<void> {
     let active = 0;
     let onFinish = () => {};
-    const untilFewerThan = async (count: number) => {
-      while (active >= count) {
+    const untilFewerThan = async (count: number, deadline?: number) => {
+      while (active >= count && (deadline === undefined || performance.now() < deadline)) {
+        let timer: ReturnType<typeof setTimeout> | undefined;
         await new Promise<void>((resolve) => {
           onFinish = resolve;
+          if (deadline !== undefined) timer = setTimeout(resolve, deadline - performance.now());
         });
+        clearTimeout(timer);
       }
     };
+    let size = this.#batch;
     while (!this.#stopping) {
-      for (const run of runsOf(await this.#pull(type, fail))) {
+      const runs = runsOf(await this.#pull(type, size, fail));
+      const deadline = performance.now() + START_WITHIN_MS;
+      let started = 0;
+      let gaveBack = false;
+      for (const run of runs) {
+        await untilFewerThan(route.concurrency, deadline);
+        if (active >= route.concurrency) {
+          gaveBack = true;
+          for (const { token } of run) this.#leases.finish(token, { kind: "release" });
+          continue;
+        }
         active++;
+        started += run.length;
         this.#work(run, route.handler)
           .catch(fail)
           .finally(() => {
             active--;
             onFinish();
           });
-        await untilFewerThan(route.concurrency);
       }
+      size = gaveBack ? started : Math.min(this.#batch, size * 2);
+      await untilFewerThan(route.concurrency);
     }
     await untilFewerThan(1);
   }
 
-  async #pull(type: string | null, fail: (error: unknown) => void): Promise<Leased[]> {
+  async #pull(
+    type: string | null,
+    size: number,
+    fail: (error: unknown) => void,
+  ): Promise<Leased[]> {
     try {
-      return await this.#leases.pull(type, this.#batch);
+      return await this.#leases.pull(type, size);
     } catch (error) {
       if (isTemporary(error)) {
         this.#report(error);

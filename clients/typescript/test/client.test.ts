@@ -147,6 +147,14 @@ test("leases are renewed for running and waiting deliveries", async () => {
   assert.deepEqual(await states("1", "2"), ["delivered 1", "delivered 1"]);
 });
 
+test("what a busy worker cannot start goes to another", async () => {
+  await tidings.sendBatch(["1", "2"].map((id) => ({ id, to: "queue:q" })));
+  const [busy, other] = [tidings.worker("q"), tidings.worker("q")];
+  other.on(null, () => other.stop());
+  await work(busy.on(null, () => work(other).then(() => busy.stop())));
+  assert.deepEqual(await states("1", "2"), ["delivered 1", "delivered 1"]);
+});
+
 test("each type has its own concurrency", async () => {
   const ids = ["a1", "a2", "b1", "b2"];
   await tidings.sendBatch(ids.map((id) => ({ id, to: "queue:q", type: id[0] })));

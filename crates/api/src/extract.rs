@@ -9,6 +9,7 @@ use axum::http::request::Parts;
 use http_body_util::BodyExt;
 use serde::de::DeserializeOwned;
 use tidings_core::limits::REQUEST_BYTES_MAX;
+use tidings_wire::JsonError;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
 use crate::problem::{Kind, Refusal, Result};
@@ -56,7 +57,15 @@ pub async fn bytes(request: Request) -> Result<(Vec<u8>, Room)> {
 }
 
 pub fn json<T: DeserializeOwned>(bytes: &[u8]) -> Result<T> {
-    Ok(tidings_wire::from_json(if bytes.is_empty() { b"{}" } else { bytes })?)
+    tidings_wire::from_json(if bytes.is_empty() { b"{}" } else { bytes }).map_err(|error| {
+        match error {
+            JsonError::Syntax(_) if !bytes.trim_ascii_start().starts_with(b"{") => Refusal::new(
+                Kind::Malformed,
+                format!("{error}; Protobuf needs `Content-Type: application/x-protobuf`"),
+            ),
+            error => error.into(),
+        }
+    })
 }
 
 impl<S: Sync> FromRequestParts<S> for NoQuery {

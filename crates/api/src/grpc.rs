@@ -22,6 +22,7 @@ use crate::protobuf::write_pulled;
 use crate::{App, Context, auth, extract};
 
 const SERVICE: &str = "tidings.v1.Tidings";
+const KEYLESS_BYTES_MAX: usize = 4 << 10;
 
 pub fn routes(context: &Context) -> Router<Arc<Context>> {
     const BUILT_IN: &str = "the descriptors are compiled with the program";
@@ -30,7 +31,8 @@ pub fn routes(context: &Context) -> Router<Arc<Context>> {
             .register_encoded_file_descriptor_set(protobuf::DESCRIPTORS)
             .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
     };
-    let health = HealthServer::new(health::Readiness(context.engine.clone()));
+    let health = HealthServer::new(health::Readiness(context.engine.clone()))
+        .max_decoding_message_size(KEYLESS_BYTES_MAX);
     Router::new()
         .route(&format!("/{SERVICE}/Send"), post(|app, request| unary(app, request, send)))
         .route(&format!("/{SERVICE}/Pull"), post(|app, request| unary(app, request, pull)))
@@ -38,11 +40,14 @@ pub fn routes(context: &Context) -> Router<Arc<Context>> {
         .route_service("/grpc.health.v1.Health/{method}", health)
         .route_service(
             "/grpc.reflection.v1.ServerReflection/{method}",
-            reflection().build_v1().expect(BUILT_IN),
+            reflection().build_v1().expect(BUILT_IN).max_decoding_message_size(KEYLESS_BYTES_MAX),
         )
         .route_service(
             "/grpc.reflection.v1alpha.ServerReflection/{method}",
-            reflection().build_v1alpha().expect(BUILT_IN),
+            reflection()
+                .build_v1alpha()
+                .expect(BUILT_IN)
+                .max_decoding_message_size(KEYLESS_BYTES_MAX),
         )
 }
 

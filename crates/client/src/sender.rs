@@ -63,7 +63,7 @@ async fn send_queued(backend: impl Backend, mut queue: mpsc::Receiver<Queued>) {
     while !waiting.is_empty() || queue.recv_many(&mut waiting, QUEUED_MAX).await > 0 {
         let (mut deliveries, mut bytes) = (0, 0);
         let fitting = waiting.iter().take_while(|one| {
-            deliveries += one.message.to.len().max(1) + one.message.cc.len();
+            deliveries += one.message.deliveries_max();
             bytes += one.bytes;
             deliveries <= BATCH_DELIVERIES_MAX && bytes <= BATCH_BYTES
         });

@@ -47,6 +47,17 @@ impl TryFrom<Pull> for Claim {
         let mut types: Vec<Name> = pull.types.into_iter().flatten().map(Name::from).collect();
         check_count("types", types.len(), IDS_MAX)?;
         types.iter().try_for_each(|kind| check_name("types", kind))?;
+        // Protobuf's names for them would match nothing, in silence.
+        let is_enum_name = |kind: &&Name| {
+            ["TEXT_MESSAGE", "BINARY_MESSAGE", "CUSTOM_EVENT", "IMAGE_MESSAGE"]
+                .contains(&kind.as_str())
+        };
+        if let Some(kind) = types.iter().find(is_enum_name) {
+            return Err(Invalid::new(
+                "types",
+                format!("write text, binary, event or image, not {kind}"),
+            ));
+        }
         types.sort();
         types.dedup();
         Ok(Self {

@@ -131,6 +131,11 @@ impl Message {
         Self { to: vec![address.into()], ..Self::default() }
     }
 
+    /// The most that it can count towards a batch's limit.
+    pub fn deliveries_max(&self) -> usize {
+        self.to.len().max(1) + self.cc.len()
+    }
+
     /// The type of a message that names none.
     pub(crate) fn kind_of_content(&self) -> &'static str {
         match self {

@@ -140,8 +140,7 @@ impl Submission {
         messages: Vec<Message>,
         submit: impl Fn(Message) -> Result<Self, Invalid>,
     ) -> Result<Vec<Self>, Invalid> {
-        let deliveries: usize =
-            messages.iter().map(|message| message.to.len().max(1) + message.cc.len()).sum();
+        let deliveries: usize = messages.iter().map(Message::deliveries_max).sum();
         if deliveries > BATCH_DELIVERIES_MAX {
             let problem = format!(
                 "too many deliveries: the limit for a batch is {BATCH_DELIVERIES_MAX}; split it up"

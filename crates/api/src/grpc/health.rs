@@ -4,12 +4,16 @@ use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
 use tidings_engine::Engine;
+use tokio::sync::Semaphore;
 use tonic::{Request, Response, Result, Status};
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_server::Health;
 use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+
+/// Watching needs no key, and each watcher costs the store a look a second.
+static WATCHERS: Semaphore = Semaphore::const_new(256);
 
 #[derive(Clone)]
 pub struct Readiness(pub Engine);
@@ -44,6 +48,9 @@ impl Health for Readiness {
         &self,
         request: Request<HealthCheckRequest>,
     ) -> Result<Response<Self::WatchStream>> {
+        let seat = WATCHERS
+            .try_acquire()
+            .map_err(|_| Status::resource_exhausted("too many watch; use Check"))?;
         let start = (self.clone(), request.into_inner().service, None);
         let changes = stream::unfold(start, |(readiness, service, last)| async move {
             loop {
@@ -54,6 +61,6 @@ impl Health for Readiness {
                 tokio::time::sleep(WATCH_INTERVAL).await;
             }
         });
-        Ok(Response::new(changes.boxed()))
+        Ok(Response::new(changes.inspect(move |_| _ = &seat).boxed()))
     }
 }

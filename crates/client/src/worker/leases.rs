@@ -81,20 +81,24 @@ pub async fn settle_and_renew<B: Backend>(
             count = answered.recv_many(&mut answers, ANSWERS_MAX) => if count == 0 { return },
             () = sleep_until(renew_at) => {}
         }
-        let calls = async {
-            if !answers.is_empty() {
-                let mut settle = Settle::default();
-                shift.leases.close(answers.drain(..), &mut settle);
-                insist(&shift, &settle).await?;
-            }
-            if Instant::now() >= renew_at {
-                renew_at = Instant::now() + renewal_wait;
-                renew(&shift).await?;
-            }
-            Ok(())
-        };
-        if let Err(error) = calls.await {
-            return shift.fail(error);
+        let mut outcome = Ok(());
+        if !answers.is_empty() {
+            let mut settle = Settle::default();
+            shift.leases.close(answers.drain(..), &mut settle);
+            outcome = insist(&shift, &settle).await.map(drop);
+        }
+        if outcome.is_ok() && Instant::now() >= renew_at {
+            renew_at = Instant::now() + renewal_wait;
+            outcome = renew(&shift).await.or_else(|error| match error {
+                Error::Unsettled => Ok(()),
+                error => Err(error),
+            });
+        }
+        match outcome {
+            Ok(()) => {}
+            // Handlers may still be running, and the server back by the time they answer.
+            Err(error @ Error::Unsettled) => shift.fail(error),
+            Err(error) => return shift.fail(error),
         }
     }
 }

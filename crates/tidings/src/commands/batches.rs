@@ -68,7 +68,7 @@ pub fn next_batch(
     let (mut deliveries, mut bytes) = (0, ENVELOPE.len());
     while let Some(next) = messages.peek() {
         if let Ok(message) = next {
-            deliveries += message.to.len().max(1) + message.cc.len();
+            deliveries += message.deliveries_max();
             bytes += serde_json::to_vec(message)?.len() + ",".len();
         }
         if !batch.is_empty() && (deliveries > BATCH_DELIVERIES_MAX || bytes > REQUEST_BYTES_MAX) {

@@ -35,7 +35,7 @@ pub struct Send {
 #[command(next_help_heading = "Message")]
 pub struct Fields {
     /// Such as inbox:alice or queue:chat. Repeat it for several
-    #[arg(long, value_name = "ADDRESS", required_unless_present = "file")]
+    #[arg(long, value_name = "ADDRESS", required_unless_present_any = ["file", "kind"])]
     to: Vec<Address>,
     /// The same id sent again adds nothing [default: a new one]
     #[arg(long)]

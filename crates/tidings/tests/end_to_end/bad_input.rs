@@ -183,6 +183,10 @@ async fn slips_that_would_do_the_wrong_thing_in_silence_are_refused() {
     server.get("/v1/inboxes/ana/counts?category=a").await.assert_problem(400, &["category"]);
     server.post("/v1/batches", json!([message])).await.assert_problem(422, &["messages"]);
     server.post("/v1/queues/queue:q/pull", json!({})).await.assert_problem(422, &["twice"]);
+    server
+        .post("/v1/queues/q/pull", json!({"types": ["TEXT_MESSAGE"]}))
+        .await
+        .assert_problem(422, &["text"]);
     for (message, word) in [
         (json!({"to": "inbox: ana"}), "space"),
         (json!({"to": "queue:a, inbox:b"}), "several"),

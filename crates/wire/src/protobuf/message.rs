@@ -82,7 +82,12 @@ pub(super) fn read_into(
     }
 
     let has_named_type = TYPES.iter().any(|(known, _)| *known as i32 == sent.r#type);
-    if !(is_known && has_named_type && write_content(&message) == sent.content) {
+    // Under the envelope's own name for it, the type would be worked out from the content.
+    let keeps_type = own_kind.as_deref().is_none_or(|kind| {
+        sent.content.is_none()
+            || type_named(kind).unwrap_or_else(|| type_of(sent.content.as_ref())) == sent.r#type
+    });
+    if !(is_known && has_named_type && keeps_type && write_content(&message) == sent.content) {
         let kept = fields(bytes).flatten().filter(|field| !SPLICED.contains(&field.number));
         message.protobuf = Some(Binary(kept.flat_map(|field| field.whole).copied().collect()));
     }

@@ -1,9 +1,11 @@
 import inspect
 import signal
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from itertools import chain
 from threading import current_thread, main_thread
 from typing import TypeVar
 
@@ -13,6 +15,10 @@ from .wire import Leased
 
 Handler = Callable[[Leased], object]
 H = TypeVar("H", bound=Handler)
+
+# Seconds. What waits longer for a free thread goes back, so that another worker can take it.
+_START_WITHIN = 0.5
+_NOT_ASYNC = "a handler runs in a thread, and cannot be async or a generator"
 
 
 class Reject(Exception):
@@ -39,7 +45,7 @@ class Worker:
 
         def register(handler: H) -> H:
             if inspect.iscoroutinefunction(handler):
-                raise TypeError("a handler runs in a thread, and cannot be async")
+                raise TypeError(_NOT_ASYNC)
             if self._started:
                 raise RuntimeError("add handlers before the worker runs")
             if any(other == type or None in (other, type) for other in self._routes):
@@ -85,16 +91,25 @@ class Worker:
     def _serve(self, type: str | None) -> None:
         handler, concurrency = self._routes[type]
         active: set[Future[None]] = set()
+        size = self._batch
         with ThreadPoolExecutor(concurrency) as threads:
             while not self._stopping:
-                for run in _runs_of(self._pull(type)):
-                    active.add(self._watch(threads.submit(self._work, run, handler)))
+                runs = deque(_runs_of(self._pull(type, size)))
+                deadline, started = time.monotonic() + _START_WITHIN, 0
+                while runs and len(active) < concurrency:
+                    started += len(runs[0])
+                    active.add(self._watch(threads.submit(self._work, runs.popleft(), handler)))
                     if len(active) >= concurrency:
-                        active = wait(active, return_when=FIRST_COMPLETED).not_done
+                        active = wait(active, deadline - time.monotonic(), FIRST_COMPLETED).not_done
+                size = started if runs else min(self._batch, size * 2)
+                for delivery in chain.from_iterable(runs):
+                    self._leases.finish(delivery["token"], Outcome("release"))
+                if len(active) >= concurrency:
+                    active = wait(active, return_when=FIRST_COMPLETED).not_done
 
-    def _pull(self, type: str | None) -> list[Leased]:
+    def _pull(self, type: str | None, size: int) -> list[Leased]:
         try:
-            return self._leases.pull(type, self._batch)
+            return self._leases.pull(type, size)
         except TidingsError as error:
             if not error.temporary:
                 raise
@@ -107,21 +122,25 @@ class Worker:
         for delivery in run:
             token = delivery["token"]
             start = going and not self._stopping and self._leases.holds(token)
-            outcome = _attempt(delivery, handler) if start else Outcome("release")
+            outcome = self._attempt(delivery, handler) if start else Outcome("release")
             self._leases.finish(token, outcome)
             going = outcome.kind == "ack"
 
-
-def _attempt(delivery: Leased, handler: Handler) -> Outcome:
-    id = delivery["message"]["id"]
-    try:
-        handler(delivery)
-    except Exception as error:
-        log.warning("message %r failed", id, exc_info=True)
-        # A lone surrogate has no UTF-8, and would fail the whole settle.
-        text = f"{type(error).__name__}: {error}"[:1000].encode(errors="replace").decode()
-        return Outcome("reject" if isinstance(error, Reject) else "retry", text)
-    return Outcome("ack")
+    def _attempt(self, delivery: Leased, handler: Handler) -> Outcome:
+        id = delivery["message"]["id"]
+        try:
+            result = handler(delivery)
+        except Exception as error:
+            log.warning("message %r failed", id, exc_info=True)
+            # A lone surrogate has no UTF-8, and would fail the whole settle.
+            text = f"{type(error).__name__}: {error}"[:1000].encode(errors="replace").decode()
+            return Outcome("reject" if isinstance(error, Reject) else "retry", text)
+        # Behind a lambda or a decorator, such a handler returns before it has done anything.
+        if inspect.isawaitable(result) or inspect.isgenerator(result) or inspect.isasyncgen(result):
+            self._error = self._error or TypeError(_NOT_ASYNC)
+            self.stop()
+            return Outcome("release")
+        return Outcome("ack")
 
 
 def _runs_of(deliveries: list[Leased]) -> Iterable[list[Leased]]:

@@ -1,4 +1,4 @@
-"""A client of Tidings. The types of what is sent and received are in `tidings.wire`."""
+"""A client of Tidings. The types of what is sent and received are in `tidings_client.wire`."""
 
 from ._client import Tidings
 from ._http import ProblemError, TidingsError, UnreachableError

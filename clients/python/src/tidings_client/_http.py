@@ -31,7 +31,7 @@ class ProblemError(TidingsError):
         self.detail = detail
         self.retry_after = retry_after
         # A proxy answers 502 or 504 while the server behind it restarts.
-        self.temporary = status in (502, 503, 504)
+        self.temporary = status in (408, 429, 502, 503, 504)
 
     def __str__(self) -> str:
         return f"{self.status}: {self.detail}"
