@@ -115,6 +115,23 @@ impl Claim {
     }
 }
 
+/// Splits a pull into what must be handled in order: one run for each lane, and one for each
+/// delivery that is in none.
+pub fn into_runs<T>(pulled: Vec<T>, lane_of: impl Fn(&T) -> Option<&str>) -> Vec<Vec<T>> {
+    let mut runs: Vec<Vec<T>> = Vec::new();
+    let mut positions: HashMap<Name, usize> = HashMap::new();
+    for delivery in pulled {
+        let end = runs.len();
+        let position =
+            lane_of(&delivery).map_or(end, |lane| *positions.entry(lane.into()).or_insert(end));
+        match runs.get_mut(position) {
+            Some(run) => run.push(delivery),
+            None => runs.push(vec![delivery]),
+        }
+    }
+    runs
+}
+
 /// A worker's answers.
 #[serde_with::skip_serializing_none]
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]

@@ -5,11 +5,10 @@ use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use futures_util::FutureExt;
-use tidings_core::Name;
 use tidings_core::address::Address;
-use tidings_core::claim::Claim;
+use tidings_core::claim::{Claim, into_runs};
 use tidings_core::delivery::Verdict;
 use tidings_core::limits::PULL_MAX;
 use tidings_core::pace::Pacer;
@@ -144,19 +143,10 @@ impl Dispatcher {
     }
 
     fn line_up(&mut self, pulled: Vec<Leased>) {
-        let mut runs: HashMap<Name, usize> = HashMap::default();
-        for leased in pulled {
-            self.held.insert(leased.token);
-            let new = self.waiting.len();
-            let index = leased.lane.clone().map_or(new, |lane| *runs.entry(lane).or_insert(new));
-            if index == new {
-                self.waiting.push_back(Run {
-                    deliveries: VecDeque::with_capacity(1),
-                    pulled_at: Instant::now(),
-                });
-            }
-            self.waiting[index].deliveries.push_back(leased);
-        }
+        self.held.extend(pulled.iter().map(|one| one.token));
+        let pulled_at = Instant::now();
+        let runs = into_runs(pulled, |one| one.lane.as_deref()).into_iter();
+        self.waiting.extend(runs.map(|run| Run { deliveries: run.into(), pulled_at }));
     }
 
     fn start_attempts(&mut self) {
@@ -254,12 +244,22 @@ impl Dispatcher {
                     Err(_) => sleep(SLOW_POLL).await,
                 }
             };
-            let is_ack = |token: &&Token| answers.verdicts.iter().any(|(own, verdict)| own == *token && matches!(verdict, Verdict::Ack(_)));
-            if let count @ 1.. = stale.iter().filter(is_ack).count() {
-                tracing::warn!(destination = %answers.queue, count, "sent after a cancel, or noted too late and so to be sent again");
-            }
+            warn_of_stale_acks(&answers, stale);
             Done::Settle
         });
+    }
+}
+
+fn warn_of_stale_acks(answers: &Answers, stale: Vec<Token>) {
+    let stale: HashSet<Token> = stale.into_iter().collect();
+    let acks = answers.verdicts.iter().filter(|(_, verdict)| matches!(verdict, Verdict::Ack(_)));
+    let count = acks.filter(|(token, _)| stale.contains(token)).count();
+    if count > 0 {
+        tracing::warn!(
+            destination = %answers.queue,
+            count,
+            "sent after a cancel, or noted too late and so to be sent again"
+        );
     }
 }
 

@@ -1,10 +1,10 @@
 //! One handler's pull loop, and the tasks that run it.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use tidings_core::claim::into_runs;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
@@ -47,7 +47,7 @@ impl Pool {
         while pool.has_room(&shift, &mut running).await {
             let pulled = pool.pull(&shift, pool.concurrency - running.len()).await;
             let start_by = Instant::now() + START_WAIT;
-            for run in into_runs(pulled) {
+            for run in into_runs(pulled, |one| one.lane.as_deref()) {
                 if timeout_at(start_by, pool.has_room(&shift, &mut running)).await == Ok(true) {
                     running.spawn(pool.clone().handle_run(shift.clone(), answers.clone(), run));
                 } else {
@@ -147,20 +147,4 @@ async fn release(answers: &Answers, deliveries: impl IntoIterator<Item = Leased>
         // If nobody takes answers any more, the lease runs out.
         let _ = answers.send(Answer::Release(delivery.token)).await;
     }
-}
-
-/// One run for each lane, and one for each delivery that is in none.
-fn into_runs(pulled: Vec<Leased>) -> Vec<Vec<Leased>> {
-    let mut runs: Vec<Vec<Leased>> = Vec::new();
-    let mut positions = HashMap::new();
-    for delivery in pulled {
-        let end = runs.len();
-        let position =
-            delivery.lane.clone().map_or(end, |lane| *positions.entry(lane).or_insert(end));
-        match runs.get_mut(position) {
-            Some(run) => run.push(delivery),
-            None => runs.push(vec![delivery]),
-        }
-    }
-    runs
 }
