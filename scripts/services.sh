@@ -7,21 +7,25 @@
 #
 # A server NAME is five functions, of which the last four run in its folder: NAME_install,
 # NAME_prepare (runs once, and prints its `export` lines), NAME_launch, NAME_ready and NAME_stop.
+# It calls its process `server`, or `server-PART` if it has several.
 
 source scripts/lib.sh
 
-all_services=(postgres mariadb rabbitmq mailpit)
+default_services=(postgres mariadb rabbitmq mailpit mongodb)
+all_services=("${default_services[@]}" mongodb-standalone mongodb-set mongodb-shards)
 services_cache=${XDG_CACHE_HOME:-$HOME/.cache}/tidings-services
 conda_prefix=$services_cache/conda
+
+source scripts/mongodb.sh
 
 # An instance inherited from the caller is not ours to stop until `services_attach` says so.
 instance=
 starting=()
 
-# services_up [NAME...]: starts a new instance, by default of every server, and exports its settings.
+# services_up [NAME...]: starts a new instance, by default of `default_services`, and exports its settings.
 services_up() {
   local names=("$@") name
-  (($#)) || names=("${all_services[@]}")
+  (($#)) || names=("${default_services[@]}")
   for name in "${names[@]}"; do check_name "$name"; done
   services_install "${names[@]}"
 
@@ -76,7 +80,9 @@ services_down() {
 service_start() { in_folder "$1" launch_and_wait "$1"; }
 
 # service_kill NAME: SIGKILL. Returns once its processes are gone.
-service_kill() { in_folder "$1" end_process server KILL; }
+service_kill() { in_folder "$1" kill_servers; }
+
+service_kill_primary() { in_folder mongodb-set mongodb_kill_primary; }
 
 service_rabbitmqctl() { in_folder rabbitmq rabbitmq_ctl "$@"; }
 
@@ -112,7 +118,7 @@ conda_install() {
 }
 
 check_name() {
-  [[ $1 =~ ^[a-z]+$ && " ${all_services[*]} " == *" $1 "* ]] ||
+  [[ $1 =~ ^[a-z-]+$ && " ${all_services[*]} " == *" $1 "* ]] ||
     fail "no server is called '$1': choose from ${all_services[*]}"
 }
 
@@ -144,7 +150,7 @@ launch_and_wait() {
   local deadline=$((SECONDS + 120))
   "$1_launch"
   until "$1_ready" &>/dev/null; do
-    if ! running server || ((SECONDS >= deadline)); then fail "$1 did not start: $(tail -n 20 log)"; fi
+    if ! servers_running || ((SECONDS >= deadline)); then fail "$1 did not start: $(tail -n 20 log)"; fi
     sleep 0.1
   done
 }
@@ -173,6 +179,16 @@ birth() {
 running() {
   local pid born
   [[ -f $1.process ]] && read -r pid born <"$1.process" && [[ $born && $(birth "$pid") == "$born" ]]
+}
+
+servers_running() {
+  local record
+  for record in server*.process; do running "${record%.process}" || return; done
+}
+
+kill_servers() {
+  local record
+  for record in server*.process; do end_process "${record%.process}" KILL; done
 }
 
 family() {
