@@ -52,3 +52,35 @@ services:
     healthcheck:
       <<: *patience
       test: [CMD, /mailpit, readyz]
+
+  mongodb:
+    image: mongo:8.0
+    environment:
+      MONGO_INITDB_ROOT_USERNAME: tidings
+      MONGO_INITDB_ROOT_PASSWORD: tidings
+    # With authentication, even a replica set of one member needs a key file.
+    entrypoint:
+      - bash
+      - -ec
+      - |
+        echo tidings >/etc/mongodb.key
+        chown mongodb /etc/mongodb.key
+        chmod 400 /etc/mongodb.key
+        exec docker-entrypoint.sh mongod --replSet tidings --keyFile /etc/mongodb.key --bind_ip_all \
+          --wiredTigerCacheSizeGB 1 --setParameter enableTestCommands=1 \
+          --setParameter diagnosticDataCollectionEnabled=false
+    ulimits:
+      nofile: 64000
+    ports: ["127.0.0.1:27017:27017"]
+    healthcheck:
+      <<: *patience
+      # It also initiates the set, under the address that clients on the host use.
+      test:
+        - CMD
+        - mongosh
+        - --quiet
+        - mongodb://tidings:tidings@127.0.0.1/?directConnection=true
+        - --eval
+        - |
+          if (!db.hello().setName) rs.initiate({_id: "tidings", members: [{_id: 0, host: "127.0.0.1:27017"}]});
+          quit(db.hello().isWritablePrimary ? 0 : 1);
