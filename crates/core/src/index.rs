@@ -77,6 +77,21 @@ pub enum Order {
     Descending,
 }
 
+impl List<'_> {
+    /// Its position in [`Delivery::entries`].
+    pub fn kind(self) -> usize {
+        match self {
+            Self::Ready { .. } => 0,
+            Self::ReadyOfType { .. } => 1,
+            Self::Lane { .. } => 2,
+            Self::Timers => 3,
+            Self::Dead { .. } => 4,
+            Self::Log { .. } => 5,
+            Self::To { .. } => 6,
+        }
+    }
+}
+
 impl Entry {
     pub const MIN: Self = Self { major: i64::MIN, minor: Number(0), number: Number(0) };
     pub const MAX: Self = Self { major: i64::MAX, minor: Number::MAX, number: Number::MAX };

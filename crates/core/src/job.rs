@@ -17,8 +17,9 @@ const KEPT_FOR: Span = Span::days(1);
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job {
-    /// Also the job's horizon: what is numbered after it is left alone.
     pub id: Number,
+    /// What is numbered from this on is left alone.
+    pub horizon: Number,
     pub task: Task,
     /// How many deliveries or items it has changed so far.
     pub count: u64,
@@ -109,8 +110,17 @@ impl Task {
 }
 
 impl Job {
-    pub fn new(id: Number, task: Task, now: Time) -> Self {
-        Self { id, task, count: 0, slices: 0, created_at: now, updated_at: now, is_done: false }
+    pub fn new(id: Number, horizon: Number, task: Task, now: Time) -> Self {
+        Self {
+            id,
+            horizon,
+            task,
+            count: 0,
+            slices: 0,
+            created_at: now,
+            updated_at: now,
+            is_done: false,
+        }
     }
 
     /// A running job is always due, whatever the clock does. A finished one is due for deletion.

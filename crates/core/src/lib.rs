@@ -28,6 +28,7 @@ pub mod tally;
 mod text;
 pub mod time;
 pub mod token;
+pub mod transfer;
 
 pub use text::shorten;
 

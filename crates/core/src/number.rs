@@ -19,6 +19,10 @@ use crate::time::Time;
 pub struct Number(pub u64);
 
 const COUNTER_BITS: u32 = 20;
+/// Where several write at once, each has a share of every millisecond's numbers.
+pub const WRITERS_MAX: u16 = 512;
+/// The size of that share, and so the most numbers that can be had in a row.
+pub const AT_ONCE_MAX: usize = (1 << COUNTER_BITS) / WRITERS_MAX as usize;
 
 impl Number {
     /// Stores keep numbers as signed integers.
@@ -29,7 +33,12 @@ impl Number {
         Self((time.0.clamp(0, Self::MAX.time().0) as u64) << COUNTER_BITS)
     }
 
-    /// Ahead of the true time of issue only after the clock has stepped back.
+    /// Where a writer's share of a millisecond starts.
+    pub fn first_of(writer: u16, time: Time) -> Self {
+        Self::first_at(time).plus(usize::from(writer) * AT_ONCE_MAX)
+    }
+
+    /// Ahead of the true time of issue after the clock has stepped back, or a share was used up.
     pub fn time(self) -> Time {
         Time((self.0 >> COUNTER_BITS) as i64)
     }

@@ -18,6 +18,7 @@ use crate::profile::Profile;
 use crate::service::Heard;
 use crate::tally::{Pause, Tally};
 use crate::time::Time;
+use crate::transfer::Transfer;
 
 /// Keys sort by their fields, in order. A scan stays within one space and owner, so a back end
 /// may place each owner's records together, and apart from the others.
@@ -40,6 +41,7 @@ pub enum Space {
     Reach = 6,
     Secrets = 7,
     Services = 8,
+    Transfer = 9,
 }
 
 impl Space {
@@ -95,7 +97,7 @@ macro_rules! records {
 
 records!(
     Tally, Pause, Job, Lane, Inbox, Item, Tombstone, Profile, Feed, Post, Recall, Reach, Secret,
-    Heard
+    Heard, Transfer
 );
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -172,6 +174,10 @@ impl Key {
 
     pub fn service(name: &str) -> Self {
         Self::new(Space::Services, "", name)
+    }
+
+    pub fn transfer() -> Self {
+        Self::new(Space::Transfer, "", "")
     }
 
     pub fn secret(name: &str) -> Self {

@@ -27,6 +27,7 @@ pub struct StoredMessage {
 pub struct Head {
     pub number: Number,
     pub id: Arc<str>,
+    #[serde(with = "signed")]
     pub fingerprint: u64,
     pub timestamp: Timestamp,
     pub category: Option<Name>,
@@ -70,6 +71,15 @@ impl StoredMessage {
         (checksum(&self.head, &self.body) == self.checksum).then_some(&self.body).ok_or(Damaged)
     }
 
+    /// The checksum and the body, for a store that keeps them apart.
+    pub fn unchecked(&self) -> (i64, &Bytes) {
+        (self.checksum.cast_signed(), &self.body)
+    }
+
+    pub fn from_unchecked(head: Head, checksum: i64, body: Bytes) -> Self {
+        Self { head, checksum: checksum.cast_unsigned(), body }
+    }
+
     pub fn size_bytes(&self) -> usize {
         self.head.id.len() + self.body.len()
     }
@@ -88,5 +98,18 @@ impl Head {
     pub fn deliveries(&self) -> impl Iterator<Item = Number> + use<> {
         let first = self.number;
         (0..self.delivery_count as usize).map(move |index| first.plus(index))
+    }
+}
+
+/// Not every store has unsigned integers.
+mod signed {
+    use serde::{Deserialize, Deserializer, Serializer};
+
+    pub fn serialize<S: Serializer>(value: &u64, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_i64(value.cast_signed())
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<u64, D::Error> {
+        i64::deserialize(deserializer).map(i64::cast_unsigned)
     }
 }

@@ -19,6 +19,8 @@ pub struct Tally {
     /// The furthest that a delivery's number ever ran ahead of the clock. The log needs it to
     /// turn `until` into a number.
     pub number_lead: Span,
+    /// No delivery has a higher one.
+    pub last_number: Number,
 }
 
 impl Tally {
@@ -33,6 +35,7 @@ impl Tally {
 
     pub fn note_number(&mut self, number: Number, now: Time) {
         self.number_lead = self.number_lead.max(number.time() - now);
+        self.last_number = self.last_number.max(number);
     }
 
     pub fn add(&mut self, other: &Self) {
@@ -42,10 +45,15 @@ impl Tally {
         self.in_flight += other.in_flight;
         self.blockers += other.blockers;
         self.number_lead = self.number_lead.max(other.number_lead);
+        self.last_number = self.last_number.max(other.last_number);
     }
 
     pub fn count(&self, status: Status) -> u64 {
         self.by_status[status as usize].try_into().unwrap_or(0)
+    }
+
+    pub fn total(&self) -> u64 {
+        Status::ALL.into_iter().map(|status| self.count(status)).sum()
     }
 
     /// Whether a dead delivery holds a lane.

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::{Add, Sub};
 use std::str::FromStr;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -71,6 +71,13 @@ impl Span {
 impl From<Span> for Duration {
     fn from(span: Span) -> Self {
         Self::from_millis(span.0.try_into().unwrap_or(0))
+    }
+}
+
+impl From<SystemTime> for Time {
+    fn from(time: SystemTime) -> Self {
+        let elapsed = time.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+        Self(elapsed.as_millis().try_into().unwrap_or(i64::MAX))
     }
 }
 

@@ -83,16 +83,7 @@ impl Command for Accept {
         for submission in self.submissions.iter() {
             commit.set.want_id(&submission.id);
             submission.service.iter().for_each(|name| commit.set.want_record(Key::service(name)));
-            for to in &submission.to {
-                let destination = to.destination();
-                if tallied.replace(destination) != Some(destination) {
-                    commit.set.want_record(commit.set.tally_key(destination));
-                }
-                if let Some(key) = commit.policies.of(to).lane_of(submission, to) {
-                    commit.set.want_record(Key::lane(destination, &key));
-                }
-                commit.want_address(to);
-            }
+            commit.want_for(submission, &mut tallied);
         }
     }
 

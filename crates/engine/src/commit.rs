@@ -29,6 +29,7 @@ use tidings_store::{Result, Store};
 pub use self::inboxes::InboxChange;
 pub use self::serving::{Leased, Serving};
 use self::working_set::WorkingSet;
+use crate::news::News;
 use crate::reading;
 
 pub struct Commit<'a> {
@@ -42,24 +43,18 @@ pub struct Commit<'a> {
     unsettled_lanes: HashSet<Key>,
     /// What the last visit read.
     feed_scans: HashMap<RecordScan, Vec<(Key, Record)>>,
-    /// Every timer that is due has fired.
-    timers_are_done: bool,
+    /// Whether every timer that is due has fired. `None` if this commit has not looked.
+    timers_are_done: Option<bool>,
     effects: Effects,
 }
 
-/// What to tell others once the commit is on disk.
+/// What follows from a commit, once it is on disk.
 #[derive(Default)]
 pub struct Effects {
-    /// Queues that have something new for a pull.
+    pub news: News,
+    /// Queues that got something new after this commit's pulls were called up.
     pub stirred: HashSet<Address>,
-    /// Messages with a delivery that ended, and jobs that are done.
-    pub ended: Vec<Number>,
-    pub inbox_changes: Vec<InboxChange>,
-    /// The audiences that got a post or a recall.
-    pub audiences: HashSet<Name>,
-    /// The recipients whose subscriptions changed.
-    pub resubscribed: Vec<Name>,
-    /// When a timer or a job next needs a commit.
+    /// When a timer or a job that this commit has met next needs one.
     pub next_look: Option<Time>,
 }
 
@@ -72,7 +67,7 @@ impl<'a> Commit<'a> {
             tallies: HashMap::default(),
             unsettled_lanes: HashSet::default(),
             feed_scans: HashMap::default(),
-            timers_are_done: false,
+            timers_are_done: None,
             effects: Effects::default(),
         })
     }
@@ -80,8 +75,8 @@ impl<'a> Commit<'a> {
     pub fn finish(mut self) -> Result<Effects> {
         self.elect_heads()?;
         self.save_tallies()?;
-        self.find_next_timer()?;
         self.set.commit()?;
+        self.effects.news.queues.extend(self.effects.stirred.iter().cloned());
         Ok(self.effects)
     }
 
@@ -116,12 +111,14 @@ impl<'a> Commit<'a> {
         let delivery = reading::referred(self.set.delivery(number)?)?;
         let (to, message, state) = (delivery.to.clone(), delivery.message, delivery.state);
         let needs_ack = delivery.needs_ack && matches!(state, State::Delivered | State::Placed(_));
+        let timer = delivery.timer();
         if let Some(lane) = delivery.lane_key() {
             self.tell_lane(lane, number, before)?;
         }
         self.tally(to.destination())?.observe(before, state);
+        timer.into_iter().for_each(|at| self.look_again_at(at));
         if state.status() != Status::Pending {
-            self.effects.ended.push(message);
+            self.effects.news.ended.push(message);
         }
         match state {
             State::Recalled(_) | State::Erased(_) => self.take_back(&to, message, before),
@@ -142,6 +139,7 @@ impl<'a> Commit<'a> {
     /// The queues that have something new for a pull, since the last call.
     pub fn take_stirred(&mut self) -> Result<HashSet<Address>> {
         self.elect_heads()?;
+        self.effects.news.queues.extend(self.effects.stirred.iter().cloned());
         Ok(std::mem::take(&mut self.effects.stirred))
     }
 

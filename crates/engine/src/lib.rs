@@ -18,6 +18,7 @@ mod intake;
 mod jobs;
 mod listeners;
 mod log;
+mod news;
 mod options;
 mod queue;
 mod reading;
@@ -25,6 +26,7 @@ mod recipients;
 mod signals;
 mod stream;
 pub mod templates;
+mod upkeep;
 mod visit;
 mod waiting_room;
 
@@ -36,7 +38,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tidings_core::Name;
 use tidings_core::time::Time;
-use tidings_store::{Snapshot, Store, StoreError};
+use tidings_store::{Snapshot, Store, StoreError, transfer};
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -50,15 +52,12 @@ pub use options::{Clock, Options};
 pub use stream::{InboxEvent, InboxStream};
 
 use crate::committer::{Committer, Request};
-use crate::listeners::Listeners;
-use crate::signals::Signals;
+use crate::news::Waiting;
 
 /// Wake-ups are only hints. Whatever waits also looks for itself this often.
 const SLOW_POLL: Duration = Duration::from_secs(1);
 /// How long attempts and sources get to finish, after the order to stop.
 const STOP_WAIT: Duration = Duration::from_secs(5);
-/// How many reads run at once. Each has a connection, and a cache, of its own.
-const READERS: usize = 4;
 
 /// A handle to a running engine. Clones share it, and it runs until [`Engine::stop`].
 #[derive(Clone)]
@@ -72,8 +71,7 @@ pub struct Engine {
 struct Shared {
     store: Arc<dyn Store>,
     options: Options,
-    signals: Signals,
-    listeners: Arc<Listeners>,
+    waiting: Arc<Waiting>,
     stream_seats: Arc<Semaphore>,
     /// Bounds the memory of commands that wait for the committer. One permit is one byte.
     backlog: Arc<Semaphore>,
@@ -90,20 +88,26 @@ struct Shared {
 impl Engine {
     /// With destinations or sources in the options, call this inside a Tokio runtime.
     pub fn start(store: Arc<dyn Store>, options: Options) -> Result<Self> {
+        // On a thread of its own, because a store may not block inside async code.
+        let admitted =
+            std::thread::scope(|scope| scope.spawn(|| transfer::admit_to_serve(&*store)).join());
+        admitted.map_err(|_| Error::Fault)??;
         let shared = Arc::new(Shared {
+            readers: Arc::new(Semaphore::new(store.parallel_reads())),
             store,
             options,
-            signals: Signals::default(),
-            listeners: Arc::default(),
+            waiting: Arc::default(),
             stream_seats: Arc::new(Semaphore::new(stream::STREAMS_MAX)),
             backlog: Arc::new(Semaphore::new(command::BACKLOG_BYTES_MAX)),
             seats: Arc::new(Semaphore::new(waiting_room::SEATS)),
-            readers: Arc::new(Semaphore::new(READERS)),
             draining: CancellationToken::new(),
             tasks: TaskTracker::new(),
             outages: Mutex::default(),
         });
         let (requests, received) = mpsc::channel();
+        if let Some(peers) = shared.store.peers() {
+            shared.waiting.clone().listen_to(peers, requests.clone());
+        }
         let committer = Committer::new(shared.clone(), received);
         let thread = std::thread::Builder::new().name("committer".into()).spawn(|| committer.run());
         let committer = Arc::new(Mutex::new(Some(thread.map_err(StoreError::from)?)));
@@ -132,6 +136,7 @@ impl Engine {
     /// Succeeds if the store answers and the committer runs. Timers that are due have fired by then,
     /// up to one slice of them.
     pub async fn check(&self) -> Result<()> {
+        let _ = self.requests.send(Request::Wake);
         self.change(1, |_| Ok(())).await
     }
 

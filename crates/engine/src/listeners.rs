@@ -10,7 +10,8 @@ use tidings_core::Name;
 use tidings_core::feed::RECALLS;
 use tokio::sync::Notify;
 
-use crate::commit::{Effects, InboxChange};
+use crate::commit::InboxChange;
+use crate::news::News;
 
 /// A stream that falls further behind loses the oldest, sees the gap, and sends a new snapshot.
 const CHANGES_MAX: usize = 256;
@@ -27,7 +28,7 @@ pub enum Subject {
     Audience(Name),
 }
 
-pub enum News {
+pub enum Notice {
     Change(InboxChange),
     /// Something was posted to one of its audiences.
     Posted,
@@ -66,7 +67,7 @@ impl Listeners {
         self.registry.lock().get(subject).map_or(0, HashMap::len)
     }
 
-    pub fn tell(&self, effects: &Effects) {
+    pub fn tell(&self, news: &News) {
         let registry = self.registry.lock();
         if registry.is_empty() {
             return;
@@ -77,16 +78,16 @@ impl Listeners {
                 mailbox.bell.notify_one();
             }
         };
-        for change in &effects.inbox_changes {
+        for change in &news.inbox_changes {
             tell(Subject::Recipient(change.recipient.clone()), &|unread| {
                 unread.changes.drain(..unread.changes.len().saturating_sub(CHANGES_MAX - 1));
                 unread.changes.push_back(change.clone());
             });
         }
-        for recipient in &effects.resubscribed {
+        for recipient in &news.resubscribed {
             tell(Subject::Recipient(recipient.clone()), &|unread| unread.look = true);
         }
-        for audience in &effects.audiences {
+        for audience in &news.audiences {
             tell(Subject::Audience(audience.clone()), &|unread| match audience.as_str() {
                 // Most inboxes do not have what was recalled, and a look costs no commit.
                 RECALLS => unread.look = true,
@@ -122,7 +123,7 @@ impl Listener {
         !self.mailbox.unread.lock().changes.is_empty()
     }
 
-    pub async fn next(&self) -> News {
+    pub async fn next(&self) -> Notice {
         loop {
             if let Some(news) = self.mailbox.unread.lock().take() {
                 return news;
@@ -133,15 +134,15 @@ impl Listener {
 }
 
 impl Unread {
-    fn take(&mut self) -> Option<News> {
+    fn take(&mut self) -> Option<Notice> {
         if let Some(change) = self.changes.pop_front() {
-            return Some(News::Change(change));
+            return Some(Notice::Change(change));
         }
         self.changes.shrink_to_fit();
         if std::mem::take(&mut self.look) {
-            return Some(News::Look);
+            return Some(Notice::Look);
         }
-        std::mem::take(&mut self.posted).then_some(News::Posted)
+        std::mem::take(&mut self.posted).then_some(Notice::Posted)
     }
 }
 

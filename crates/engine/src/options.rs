@@ -41,14 +41,9 @@ impl Default for Options {
             inlets: BTreeMap::new(),
             routes: Routes::default(),
             ack_to: BTreeMap::new(),
-            clock: Arc::new(system_time),
+            clock: Arc::new(|| SystemTime::now().into()),
         }
     }
-}
-
-fn system_time() -> Time {
-    let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Time(elapsed.as_millis().try_into().unwrap_or(i64::MAX))
 }
 
 impl Options {

@@ -84,6 +84,8 @@ impl Command for Answers {
         // sender gets its acks in that order.
         later.sort_by_key(|(rank, _, verdict)| (!matches!(verdict, Verdict::Ack(_)), *rank));
         commit.want_runs(&later.iter().map(|(_, token, _)| token.delivery).collect::<Vec<_>>())?;
+        let acked = later.iter().filter(|(_, _, verdict)| matches!(verdict, Verdict::Ack(_)));
+        commit.want_acks(acked.map(|(_, token, _)| token.delivery))?;
         for (_, token, verdict) in later {
             let applied = commit
                 .apply_to_run(token.delivery, Event::Settle { nonce: token.nonce, verdict })?;

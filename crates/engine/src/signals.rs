@@ -54,7 +54,7 @@ impl Engine {
         has_ended: impl Fn(&T) -> bool,
     ) -> Result<T> {
         let deadline = Instant::now() + wait;
-        let mut subscription = self.shared.signals.subscribe(number);
+        let mut subscription = self.shared.waiting.signals.subscribe(number);
         loop {
             let found = look().await?;
             if has_ended(&found)

@@ -15,7 +15,7 @@ use tokio::time::Instant;
 
 use crate::commit::InboxChange;
 use crate::inbox::{InboxItem, InboxPage, read_page};
-use crate::listeners::{Listener, News, Subject};
+use crate::listeners::{Listener, Notice, Subject};
 use crate::visit::checked;
 use crate::{Engine, Error, Result};
 
@@ -50,7 +50,7 @@ pub struct InboxStream {
 
 impl Engine {
     pub fn open_streams(&self, recipient: &str) -> usize {
-        self.shared.listeners.count(&Subject::Recipient(recipient.into()))
+        self.shared.waiting.listeners.count(&Subject::Recipient(recipient.into()))
     }
 
     /// `limit` is the length of the page in a snapshot.
@@ -59,7 +59,7 @@ impl Engine {
             (checked(recipient)?, ItemQuery { limit, ..ItemQuery::default() }.paging()?);
         let _seat =
             self.shared.stream_seats.clone().try_acquire_owned().map_err(|_| Error::Busy)?;
-        let mut listener = self.shared.listeners.listener();
+        let mut listener = self.shared.waiting.listeners.listener();
         // Before the first snapshot, so that nothing falls between the two.
         listener.listen_to(subjects(&recipient, Profile::default().audiences(&recipient)));
         Ok(InboxStream {
@@ -92,20 +92,20 @@ impl InboxStream {
                 biased;
                 () = self.engine.shared.draining.cancelled() => return Ok(None),
                 news = self.listener.next() => news,
-                () = tokio::time::sleep_until(self.next_look) => News::Look,
+                () = tokio::time::sleep_until(self.next_look) => Notice::Look,
             };
             match news {
-                News::Change(change) if change.inbox.version <= version => {}
-                News::Change(change) if change.inbox.version == version + 1 => {
+                Notice::Change(change) if change.inbox.version <= version => {}
+                Notice::Change(change) if change.inbox.version == version + 1 => {
                     match self.describe(change).await? {
                         Some(event) => return Ok(Some(event)),
                         None => self.version = None,
                     }
                 }
-                News::Change(_) => self.version = None,
+                Notice::Change(_) => self.version = None,
                 // Boxed, as is the look, so that an idle stream does not carry their state.
-                News::Posted => Box::pin(self.engine.catch_up(&self.recipient)).await?,
-                News::Look => Box::pin(self.look(version)).await?,
+                Notice::Posted => Box::pin(self.engine.catch_up(&self.recipient)).await?,
+                Notice::Look => Box::pin(self.look(version)).await?,
             }
         }
     }

@@ -4,7 +4,10 @@
 //! told to, and holds no rules. Every read takes a batch, so that a back end across a network needs
 //! few round trips for a group of commands of any size.
 
+#[cfg(feature = "mongodb")]
+mod mongo;
 mod sqlite;
+pub mod transfer;
 
 use std::error::Error;
 use std::path::PathBuf;
@@ -17,25 +20,55 @@ use tidings_core::record::{Key, Record, RecordScan};
 use tidings_core::stored::{Head, StoredMessage};
 use tidings_core::time::Time;
 
+#[cfg(feature = "mongodb")]
+pub use mongo::MongoStore;
 pub use sqlite::SqliteStore;
+
+/// Goes up whenever anything that is stored or exported changes its form.
+const FORMAT: i64 = 1;
 
 pub type Result<T, E = StoreError> = std::result::Result<T, E>;
 
 pub trait Store: Send + Sync {
-    /// A view that holds every commit made before this call, and does not change.
+    /// A view that holds every commit made before this call. From its first read on, it does not change.
     fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>>;
 
     fn begin(&self) -> Result<Box<dyn Transaction + '_>>;
 
     /// Tells this writer from others that use the store at the same time.
     fn writer(&self) -> u16;
+
+    /// How many snapshots are worth having open at once.
+    fn parallel_reads(&self) -> usize {
+        4
+    }
+
+    /// `None` for a store that only one process can open.
+    fn peers(&self) -> Option<&dyn Peers> {
+        None
+    }
 }
+
+/// The other processes that have the store open.
+pub trait Peers {
+    /// Does not wait. News may get lost, or come late or twice.
+    fn tell(&self, news: Vec<u8>);
+
+    fn listen(&self, hear: Hear);
+
+    fn running(&self) -> Result<u64>;
+}
+
+pub type Hear = Box<dyn Fn(&[u8]) + Send + Sync>;
 
 /// Each call answers in the order of its arguments.
 pub trait Snapshot {
     fn heads_by_id(&mut self, ids: &[&str]) -> Result<Vec<Option<Head>>>;
 
     fn heads(&mut self, numbers: &[Number]) -> Result<Vec<Option<Head>>>;
+
+    /// In order of number.
+    fn heads_from(&mut self, first: Number, limit: usize) -> Result<Vec<Head>>;
 
     fn messages(&mut self, numbers: &[Number]) -> Result<Vec<Option<StoredMessage>>>;
 
@@ -47,6 +80,9 @@ pub trait Snapshot {
 
     fn scan_records(&mut self, scans: &[RecordScan]) -> Result<Vec<Vec<(Key, Record)>>>;
 
+    /// All records, in an order that is the back end's own.
+    fn records_after(&mut self, after: Option<&Key>, limit: usize) -> Result<Vec<(Key, Record)>>;
+
     /// The records that have a [`Record::alarm`], earliest first.
     fn alarms(&mut self, until: Time, limit: usize) -> Result<Vec<Key>>;
 }
@@ -54,7 +90,8 @@ pub trait Snapshot {
 /// Reads see the transaction's own writes. Dropping it undoes them.
 pub trait Transaction: Snapshot {
     /// The first of `count` numbers in a row, which no committed transaction was given before.
-    /// It is at least [`Number::first_at`] `now`.
+    /// It is at least [`Number::first_at`] `now`. `count` is at most
+    /// [`AT_ONCE_MAX`](tidings_core::number::AT_ONCE_MAX).
     fn numbers(&mut self, count: usize, now: Time) -> Number;
 
     fn write(&mut self, changes: &Changes) -> Result<()>;
@@ -109,6 +146,8 @@ pub enum StoreError {
         "the store has format {found}, and this Tidings reads format {known}; use the Tidings that wrote it, or a newer one"
     )]
     Format { found: i64, known: i64 },
+    #[error("{0}")]
+    Unusable(String),
     /// Another writer changed the same data. Nothing was written, and a new transaction may succeed.
     #[error("another writer changed the same data")]
     Conflict,

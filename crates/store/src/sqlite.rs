@@ -27,6 +27,8 @@ use self::blocks::{DELIVERIES, MESSAGES};
 use self::ids::{IdIndex, IdReader, IdWriter};
 use crate::{Changes, Result, Snapshot, Store, StoreError, Transaction};
 
+const FILE: &str = "tidings.db";
+
 pub struct SqliteStore {
     idle_readers: Mutex<Vec<Connection>>,
     writer: Mutex<Writer>,
@@ -44,10 +46,14 @@ struct Writer {
 }
 
 impl SqliteStore {
+    pub fn exists(folder: &Path) -> bool {
+        folder.join(FILE).exists()
+    }
+
     /// Opens the store in `folder`, making both if they are missing.
     pub fn open(folder: &Path) -> Result<Self> {
         let lock = lock(folder)?;
-        let file = folder.join("tidings.db");
+        let file = folder.join(FILE);
         let db = connection::open_writer(&file)?;
         let (id_seed, last_number) =
             db.query_one("SELECT id_seed, last_number FROM meta", [], |row| {
@@ -135,6 +141,10 @@ impl<T: Open> Snapshot for T {
         MESSAGES.read(self.db(), numbers)
     }
 
+    fn heads_from(&mut self, first: Number, limit: usize) -> Result<Vec<Head>> {
+        MESSAGES.read_from(self.db(), first, limit)
+    }
+
     fn messages(&mut self, numbers: &[Number]) -> Result<Vec<Option<StoredMessage>>> {
         MESSAGES.read(self.db(), numbers)
     }
@@ -153,6 +163,10 @@ impl<T: Open> Snapshot for T {
 
     fn scan_records(&mut self, scans: &[RecordScan]) -> Result<Vec<Vec<(Key, Record)>>> {
         scans.iter().map(|scan| records::scan(self.db(), scan)).collect()
+    }
+
+    fn records_after(&mut self, after: Option<&Key>, limit: usize) -> Result<Vec<(Key, Record)>> {
+        records::after(self.db(), after, limit)
     }
 
     fn alarms(&mut self, until: Time, limit: usize) -> Result<Vec<Key>> {

@@ -1,12 +1,16 @@
 //! The admin key: from the environment, or from a file beside the data.
 
-use std::fs::{self, OpenOptions};
+use std::fs;
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
-use base64::Engine;
+use base64::Engine as _;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use tidings_engine::Engine;
+
+use crate::config::Location;
+use crate::private;
 
 pub const VARIABLE: &str = "TIDINGS_API_KEY";
 
@@ -35,26 +39,42 @@ pub fn find(store: &Path) -> Result<String> {
     Ok(key.to_owned())
 }
 
-/// Makes and saves a key if there is none yet. The caller holds the store's lock.
-pub fn find_or_make(store: &Path) -> Result<String> {
-    let file = file(store);
-    if from_environment().is_none() && !file.exists() {
-        save_new(&file)
-            .with_context(|| format!("cannot save the admin key in {}", file.display()))?;
+/// Makes and saves a key if there is none yet. Nodes that share a store get the same one: the
+/// first of them leaves its key there.
+pub async fn find_or_make(store: &Location, engine: &Engine) -> Result<String> {
+    let (folder, file) = (&store.folder, file(&store.folder));
+    if from_environment().is_some() {
+        return find(folder);
     }
-    find(store)
+    let saved = file.exists().then(|| find(folder)).transpose()?;
+    let mut key = saved.clone().map_or_else(make, Ok)?;
+    if store.is_shared() {
+        key = String::from_utf8(engine.secret("admin", key.into()).await?)?;
+    }
+    match saved {
+        Some(saved) => ensure!(
+            saved == key,
+            "{} holds another key than the other nodes use; delete that file, or set {VARIABLE}",
+            file.display()
+        ),
+        None => save(&key, folder)
+            .with_context(|| format!("cannot save the admin key in {}", file.display()))?,
+    }
+    Ok(key)
 }
 
-fn save_new(file: &Path) -> Result<()> {
+fn make() -> Result<String> {
     let mut random = [0; 32];
     getrandom::fill(&mut random)?;
-    let mut options = OpenOptions::new();
-    #[cfg(unix)]
-    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    Ok(format!("tk_{}", URL_SAFE_NO_PAD.encode(random)))
+}
+
+fn save(key: &str, folder: &Path) -> Result<()> {
+    private::make_folder(folder)?;
     // Renamed into place, so that a crash never leaves half a key.
-    let unfinished = file.with_extension("new");
-    let mut output = options.write(true).create(true).truncate(true).open(&unfinished)?;
-    writeln!(output, "tk_{}", URL_SAFE_NO_PAD.encode(random))?;
+    let unfinished = file(folder).with_extension(std::process::id().to_string());
+    let mut output = private::file().truncate(true).open(&unfinished)?;
+    writeln!(output, "{key}")?;
     output.sync_all()?;
-    Ok(fs::rename(unfinished, file)?)
+    Ok(fs::rename(unfinished, file(folder))?)
 }

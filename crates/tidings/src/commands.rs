@@ -19,6 +19,7 @@ mod serve;
 mod services;
 mod status;
 mod sweep;
+mod transfer;
 mod work;
 
 use anyhow::Result;
@@ -77,6 +78,10 @@ enum Command {
     Services(WithServer<services::Services>),
     /// Fill in a template, and send nothing
     Preview(preview::Preview),
+    /// Write a whole store to a file, to move it; no server may be running on it
+    Export(transfer::Export),
+    /// Fill an empty store from a file that `export` wrote
+    Import(transfer::Import),
     /// Set up an outbox table
     #[command(subcommand)]
     Outbox(outbox::Outbox),
@@ -138,6 +143,8 @@ impl Cli {
             Command::Work(command) => command.run(config),
             Command::Services(command) => command.run(config),
             Command::Preview(preview) => preview.run(&config.load()?),
+            Command::Export(export) => return export.run(&config.load()?),
+            Command::Import(import) => import.run(&config.load()?),
             Command::Outbox(outbox) => outbox.run(),
             Command::Openapi => output::line(&tidings_api::openapi().to_pretty_json()?),
             Command::Bench(command) => command.run(config),
@@ -154,7 +161,7 @@ impl<T: Args + Run> WithServer<T> {
 
     fn session(&self, config: &Config) -> Result<Session> {
         let url = self.server.clone().unwrap_or_else(|| config.local_url());
-        let client = Client::new(&url, &admin_key::find(&config.store)?)?;
+        let client = Client::new(&url, &admin_key::find(&config.store.folder)?)?;
         Ok(Session { client, json: self.json })
     }
 }

@@ -2,11 +2,12 @@
 
 mod connections;
 mod section;
+mod store;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 use clap::Args;
 use serde::Deserialize;
 use tidings_core::address::Address;
@@ -16,6 +17,7 @@ use tidings_core::service::Routes;
 use tidings_engine::templates::Templates;
 
 use self::section::Section;
+pub use self::store::Location;
 
 const DEFAULT_FILE: &str = "tidings.toml";
 
@@ -25,8 +27,14 @@ pub struct ConfigArgs {
     /// The configuration file [default: tidings.toml, if there is one]
     #[arg(long, env = "TIDINGS_CONFIG", value_name = "FILE", global = true)]
     config: Option<PathBuf>,
-    /// The folder that holds the data and the admin key [default: tidings-data]
-    #[arg(long, env = "TIDINGS_STORE", value_name = "DIR", global = true)]
+    /// The folder that holds the data and the admin key, or a mongodb:// URL [default: tidings-data]
+    #[arg(
+        long,
+        env = "TIDINGS_STORE",
+        value_name = "DIR|URL",
+        global = true,
+        hide_env_values = true
+    )]
     store: Option<PathBuf>,
     /// The address and port that the server listens on [default: 127.0.0.1:7470]
     #[arg(long, env = "TIDINGS_LISTEN", value_name = "ADDR", global = true)]
@@ -37,7 +45,8 @@ pub struct ConfigArgs {
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     pub listen: String,
-    pub store: PathBuf,
+    #[serde(skip)]
+    pub store: Location,
     sender: Sender,
     templates: Option<PathBuf>,
     queues: BTreeMap<String, Policy>,
@@ -52,11 +61,16 @@ pub struct Config {
     file: PathBuf,
 }
 
+#[derive(Deserialize)]
+struct StoreOf {
+    store: Option<PathBuf>,
+}
+
 impl Default for Config {
     fn default() -> Self {
         Self {
             listen: "127.0.0.1:7470".into(),
-            store: "tidings-data".into(),
+            store: Location::default(),
             sender: Sender::default(),
             templates: None,
             queues: BTreeMap::new(),
@@ -78,9 +92,9 @@ impl ConfigArgs {
             None => Config::default(),
         };
         config.listen = self.listen.unwrap_or(config.listen);
-        config.store = self.store.unwrap_or(config.store);
-        // It would otherwise make a folder named `mongodb:`, with the password in its path.
-        ensure!(!config.store.to_string_lossy().contains("://"), "store: give a folder, not a URL");
+        if let Some(store) = self.store {
+            config.store = Location::new(&store, Path::new(DEFAULT_FILE))?;
+        }
         Ok(config)
     }
 }
@@ -88,18 +102,12 @@ impl ConfigArgs {
 fn read(file: &Path) -> Result<Config> {
     let mut root = Section::parse(std::fs::read_to_string(file)?)?;
     let (destinations, sources) = (root.take_named("destinations")?, root.take_named("sources")?);
-    let mut config = Config { destinations, sources, file: file.to_owned(), ..root.read()? };
+    let StoreOf { store } = root.split_off(&["store"]).read()?;
+    let store = Location::new(&store.unwrap_or(Location::default().folder), file)?;
+    let config = Config { store, destinations, sources, file: file.to_owned(), ..root.read()? };
     for (name, policy) in &config.queues {
         Address::queue(name).check("queues")?;
         policy.check().with_context(|| format!("[queues.{name}]"))?;
-    }
-    ensure!(
-        !config.store.starts_with("~"),
-        "store: only a shell expands `~`; write the whole path"
-    );
-    if !config.store.to_string_lossy().contains("://") {
-        // The same file means the same store, from whatever folder a command is run.
-        config.store = file.with_file_name(&config.store);
     }
     Ok(config)
 }

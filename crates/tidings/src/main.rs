@@ -3,6 +3,7 @@
 mod admin_key;
 mod commands;
 mod config;
+mod private;
 
 use std::io::Write;
 use std::process::ExitCode;

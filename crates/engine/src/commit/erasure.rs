@@ -56,7 +56,7 @@ impl Commit<'_> {
         from: Number,
         horizon: Number,
     ) -> Result<Vec<Number>> {
-        let range = Entry::by_number(from)..=Entry::by_number(horizon);
+        let range = Entry::by_number(from)..=Entry::by_number(horizon.previous());
         let scan = Scan {
             list: List::To { destination: INBOX, place: recipient },
             range,
@@ -82,7 +82,8 @@ impl Commit<'_> {
                 delivery if matches!(delivery.state, State::Erased(_)) => {
                     to.push(delivery.to.clone())
                 }
-                _ => return Ok(()),
+                // Written again, so that of two who erase the last two recipients at once, one sees it.
+                _ => return self.set.edit_delivery(number, |_| true).map(|_| ()),
             }
         }
         self.set.scrub_message(StoredMessage::scrubbed(head, to));

@@ -1,5 +1,6 @@
 //! Changes to inboxes. Each goes through [`Commit::replace_item`], which keeps the counts right.
 
+use serde::{Deserialize, Serialize};
 use tidings_core::Name;
 use tidings_core::feed::Reach;
 use tidings_core::inbox::{Inbox, Item, Marking, Tombstone};
@@ -10,7 +11,7 @@ use tidings_store::Result;
 use super::Commit;
 
 /// One item added, changed or removed, for the inbox's open streams.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct InboxChange {
     pub recipient: Name,
     /// As it is after the change.
@@ -96,7 +97,7 @@ impl Commit<'_> {
         if let Some(item) = &after {
             item.keys(recipient).try_for_each(|key| self.set.put_record(key, item.clone()))?;
         }
-        self.effects.inbox_changes.push(InboxChange {
+        self.effects.news.inbox_changes.push(InboxChange {
             recipient: recipient.into(),
             inbox,
             message,

@@ -20,7 +20,17 @@ pub(super) struct Progress {
 impl Commit<'_> {
     /// Does the first slice at once. Only a job that needs more is stored.
     pub fn start_job(&mut self, task: Task) -> Result<Job> {
-        let mut job = Job::new(self.numbers(1), task, self.now);
+        let id = self.numbers(1);
+        let horizon = match task {
+            // Another node's clock, and with it its numbers, may be ahead of this one's.
+            Task::Sweep(_) | Task::Erase(_) => self
+                .all_tallies()?
+                .values()
+                .map(|tally| tally.last_number.plus(1))
+                .fold(id, Number::max),
+            Task::Mark { .. } | Task::Drain { .. } => id,
+        };
+        let mut job = Job::new(id, horizon, task, self.now);
         self.do_slice(&mut job)?;
         if !job.is_done {
             self.look_again_at(self.now);
@@ -31,15 +41,15 @@ impl Commit<'_> {
 
     pub(super) fn continue_job(&mut self, mut job: Job) -> Result<()> {
         self.do_slice(&mut job)?;
-        self.effects.ended.extend(job.is_done.then_some(job.id));
+        self.effects.news.ended.extend(job.is_done.then_some(job.id));
         self.set.put_record(Key::job(job.id), job)
     }
 
     fn do_slice(&mut self, job: &mut Job) -> Result<()> {
         let progress = match &mut job.task {
-            Task::Sweep(sweep) => self.sweep(sweep, job.id)?,
+            Task::Sweep(sweep) => self.sweep(sweep, job.horizon)?,
             Task::Mark { recipient, marking, last } => self.mark(recipient, *marking, last)?,
-            Task::Erase(erasure) => self.erase(erasure, job.id)?,
+            Task::Erase(erasure) => self.erase(erasure, job.horizon)?,
             Task::Drain { destination } => self.drain(destination)?,
         };
         job.count += progress.count as u64;

@@ -73,7 +73,7 @@ impl Commit<'_> {
 
     fn add_to_feed(&mut self, audience: &str) -> Result<Number> {
         self.feed_scans.clear();
-        self.effects.audiences.insert(audience.into());
+        self.effects.news.audiences.insert(audience.into());
         let fresh = self.numbers(2);
         Ok(self.set.edit_record::<Feed>(&Key::feed())?.next_position(fresh))
     }
@@ -101,7 +101,7 @@ impl Commit<'_> {
     pub fn skip_feed(&mut self, recipient: &str) -> Result<()> {
         let feed: Feed = self.set.record_or_default(&Key::feed())?;
         self.edit_inbox(recipient)?.watermark = feed.last;
-        self.effects.resubscribed.push(recipient.into());
+        self.effects.news.resubscribed.push(recipient.into());
         Ok(())
     }
 

@@ -1,5 +1,6 @@
 //! Adds messages: those that were accepted, and the acks that deliveries give rise to.
 
+use tidings_core::Name;
 use tidings_core::ack::ack_for;
 use tidings_core::delivery::Delivery;
 use tidings_core::lane::Lane;
@@ -61,13 +62,45 @@ impl Commit<'_> {
         Ok(())
     }
 
+    /// Announces the records that storing this will read.
+    pub fn want_for(&mut self, submission: &Submission, tallied: &mut Option<Name>) {
+        for to in &submission.to {
+            let destination = to.destination();
+            if tallied.as_deref() != Some(destination) {
+                *tallied = Some(destination.into());
+                self.set.want_record(self.set.tally_key(destination));
+            }
+            if let Some(key) = self.policies.of(to).lane_of(submission, to) {
+                self.set.want_record(Key::lane(destination, &key));
+            }
+            self.want_address(to);
+        }
+    }
+
+    /// Announces the records that the acks of these deliveries will read.
+    pub fn want_acks(&mut self, numbers: impl Iterator<Item = Number>) -> Result<()> {
+        let mut tallied = None;
+        for number in numbers {
+            if self.set.delivery(number)?.is_some_and(|one| one.needs_ack) {
+                let ack = self.ack_of(number)?;
+                self.want_for(&ack, &mut tallied);
+            }
+        }
+        Ok(())
+    }
+
     /// In the commit that notes the delivery, so that there is exactly one ack for it.
     pub(super) fn store_ack(&mut self, number: Number) -> Result<()> {
+        let ack = self.ack_of(number)?;
+        self.store(&ack)
+    }
+
+    fn ack_of(&mut self, number: Number) -> Result<Submission> {
         let delivery = referred(self.set.delivery(number)?)?.clone();
         let head = self.set.head(delivery.message)?;
         let ack = ack_for(&delivery, &head.id, head.timestamp, referred(head.ack_to.clone())?);
         let damaged =
             |invalid| StoreError::Damaged(format!("a message's ack cannot be made ({invalid})"));
-        self.store(&Submission::new(ack, make_id).map_err(damaged)?)
+        Submission::new(ack, make_id).map_err(damaged)
     }
 }

@@ -185,12 +185,14 @@ impl Commit<'_> {
 
     /// While timers lag, a lane that they may still add to is held back.
     fn in_complete_lanes(&mut self, candidates: Vec<Number>) -> Result<Vec<Number>> {
-        if self.timers_are_done {
+        if self.timers_are_done == Some(true) {
             return Ok(candidates);
         }
         let (mut kept, now) = (Vec::new(), self.now);
         for number in candidates {
-            if !self.lane_of(number)?.is_some_and(|lane| lane.may_lack_one_due(now)) {
+            if !self.lane_of(number)?.is_some_and(|lane| lane.may_lack_one_due(now))
+                || self.are_timers_done()?
+            {
                 kept.push(number);
             }
         }

@@ -5,6 +5,7 @@ use tidings_core::index::{Entry, List, Order, Scan};
 use tidings_core::lane::Lane;
 use tidings_core::number::Number;
 use tidings_core::record::{Key, Record};
+use tidings_core::time::Time;
 use tidings_store::Result;
 
 use super::Commit;
@@ -16,10 +17,11 @@ const ALARMS_MAX: usize = 500;
 
 impl Commit<'_> {
     pub fn fire_timers(&mut self) -> Result<()> {
-        let range = Entry::MIN..=Entry::by_time(self.now, Number::MAX);
-        let scan = Scan { list: List::Timers, range, order: Order::Ascending, limit: TIMERS_MAX };
-        let due = numbers(&self.set.flushed()?.scan(&[scan])?.concat());
-        self.timers_are_done = due.len() < TIMERS_MAX;
+        let (due, next) = self.timers(TIMERS_MAX)?;
+        let is_done = due.len() < TIMERS_MAX;
+        self.timers_are_done = Some(is_done);
+        let next = if is_done { next } else { Some(self.now) };
+        next.into_iter().for_each(|at| self.look_again_at(at));
         self.want_for_local_delivery(&due)?;
         self.want_runs(&due)?;
         for number in due {
@@ -32,10 +34,23 @@ impl Commit<'_> {
         Ok(())
     }
 
-    pub(super) fn find_next_timer(&mut self) -> Result<()> {
-        let next = self.set.flushed()?.scan(&[Scan::first(List::Timers, 1)])?.concat();
-        next.into_iter().for_each(|entry| self.look_again_at(entry.time()));
-        Ok(())
+    pub(super) fn are_timers_done(&mut self) -> Result<bool> {
+        if self.timers_are_done.is_none() {
+            self.timers_are_done = Some(self.timers(1)?.0.is_empty());
+        }
+        Ok(self.timers_are_done == Some(true))
+    }
+
+    /// The deliveries whose timers are due, and the time of the first that is not.
+    fn timers(&mut self, limit: usize) -> Result<(Vec<Number>, Option<Time>)> {
+        let now = Entry::by_time(self.now, Number::MAX);
+        let scan =
+            |range, limit| Scan { list: List::Timers, range, order: Order::Ascending, limit };
+        let found = self
+            .set
+            .flushed()?
+            .scan(&[scan(Entry::MIN..=now, limit), scan(now..=Entry::MAX, 1)])?;
+        Ok((numbers(&found[0]), found[1].first().map(|entry| entry.time())))
     }
 
     /// Looks at the records whose alarm is due, and does one slice of one running job.

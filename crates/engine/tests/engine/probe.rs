@@ -96,6 +96,8 @@ impl Snapshot for Probed<'_> {
     noted! {
         heads_by_id(ids: &[&str]) -> Vec<Option<Head>>;
         heads(numbers: &[Number]) -> Vec<Option<Head>>;
+        heads_from(first: Number, limit: usize) -> Vec<Head>;
+        records_after(after: Option<&Key>, limit: usize) -> Vec<(Key, Record)>;
         messages(numbers: &[Number]) -> Vec<Option<StoredMessage>>;
         deliveries(numbers: &[Number]) -> Vec<Option<Delivery>>;
         scan(scans: &[Scan]) -> Vec<Vec<Entry>>;
@@ -123,7 +125,9 @@ impl Transaction for Probed<'_> {
 
     fn commit(self: Box<Self>) -> Result<()> {
         if self.calls.contains(&"write") {
-            self.probe.calls.lock().extend(self.calls.iter().chain(&["commit"]));
+            // A look for timers and alarms that finds none joins some commits, by the real clock.
+            let calls = self.calls.strip_prefix(&["scan", "alarms"]).unwrap_or(&self.calls);
+            self.probe.calls.lock().extend(calls.iter().chain(&["commit"]));
             if let Some(error) = self.probe.failures.lock().pop() {
                 return Err(error);
             }

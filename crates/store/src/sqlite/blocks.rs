@@ -72,6 +72,28 @@ impl Blocks {
         Ok(found)
     }
 
+    pub fn read_from<T: DeserializeOwned>(
+        &self,
+        db: &Connection,
+        mut first: Number,
+        limit: usize,
+    ) -> Result<Vec<T>> {
+        let mut found = Vec::new();
+        let mut select = db.prepare_cached(self.select)?;
+        while found.len() < limit {
+            let mut rows = select.query([first.0 as i64])?;
+            let Some(row) = rows.next()? else { break };
+            let last = Number(row.get::<_, i64>(0)? as u64);
+            let values =
+                unpack(last, blob(row, 1)?)?.into_iter().filter(|(number, _)| *number >= first);
+            for (_, value) in values.take(limit - found.len()) {
+                found.push(postcard::from_bytes(value)?);
+            }
+            first = last.plus(1);
+        }
+        Ok(found)
+    }
+
     pub fn write<T: Serialize>(
         &self,
         db: &Connection,

@@ -5,10 +5,7 @@ use std::path::Path;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
 
-use crate::{Result, StoreError};
-
-/// Goes up whenever a table, or anything that is encoded into one, changes its form.
-const FORMAT: i64 = 1;
+use crate::{FORMAT, Result, StoreError};
 
 pub fn open_writer(file: &Path) -> Result<Connection> {
     let db = open(file, OpenFlags::default())?;

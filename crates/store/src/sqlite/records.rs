@@ -35,11 +35,29 @@ pub fn scan(db: &Connection, scan: &RecordScan) -> Result<Vec<(Key, Record)>> {
     let (first, last) = (scan.slots.start().as_str(), scan.slots.end().as_str());
     let rows =
         select.query_and_then((scan.space as u8, scan.owner.as_str(), first, last), |row| {
-            let slot = Name::from(row.get_ref(0)?.as_str().map_err(rusqlite::Error::from)?);
-            let key = Key { space: scan.space, owner: scan.owner.clone(), slot };
+            let key = Key { space: scan.space, owner: scan.owner.clone(), slot: text(row, 0)? };
             Ok((key, postcard::from_bytes(blob(row, 1)?)?))
         })?;
     rows.take(scan.limit).collect()
+}
+
+pub fn after(db: &Connection, key: Option<&Key>, limit: usize) -> Result<Vec<(Key, Record)>> {
+    let mut select = db.prepare_cached(
+        "SELECT space, owner, slot, value FROM records WHERE (space, owner, slot) > (?, ?, ?) ORDER BY 1, 2, 3",
+    )?;
+    let (space, owner, slot) =
+        key.map(columns).map_or((-1, "", ""), |(space, owner, slot)| (space.into(), owner, slot));
+    let rows = select.query_and_then((space, owner, slot), |row| {
+        // A space's number is also how postcard writes it.
+        let space = postcard::from_bytes(&[row.get(0)?])?;
+        let key = Key { space, owner: text(row, 1)?, slot: text(row, 2)? };
+        Ok((key, postcard::from_bytes(blob(row, 3)?)?))
+    })?;
+    rows.take(limit).collect()
+}
+
+fn text(row: &rusqlite::Row, column: usize) -> Result<Name> {
+    Ok(row.get_ref(column)?.as_str().map_err(rusqlite::Error::from)?.into())
 }
 
 pub fn alarms(db: &Connection, until: Time, limit: usize) -> Result<Vec<Key>> {

@@ -2,6 +2,8 @@
 
 mod lists;
 mod messages;
+#[cfg(feature = "mongodb")]
+mod mongodb;
 mod numbers;
 mod records;
 mod samples;
@@ -18,9 +20,9 @@ trait Backend: Default {
 
 /// Makes a module that runs every test on one back end.
 macro_rules! conformance {
-    ($name:ident, $backend:ty) => {
+    ($name:ident, $backend:ty, $when:meta) => {
         conformance! {
-            $name, $backend:
+            $name, $backend, $when;
             transactions::a_transaction_sees_its_own_writes,
             transactions::a_dropped_transaction_leaves_nothing,
             transactions::a_commit_is_there_after_reopening,
@@ -39,10 +41,11 @@ macro_rules! conformance {
             lists::lists_agree_with_a_model
         }
     };
-    ($name:ident, $backend:ty: $($subject:ident::$test:ident),+) => {
+    ($name:ident, $backend:ty, $when:meta; $($subject:ident::$test:ident),+) => {
         mod $name {
             $(
                 #[test]
+                #[$when]
                 fn $test() {
                     crate::$subject::$test(&<$backend>::default());
                 }
@@ -51,4 +54,6 @@ macro_rules! conformance {
     };
 }
 
-conformance!(on_sqlite, crate::sqlite::Folder);
+conformance!(on_sqlite, crate::sqlite::Folder, cfg(test));
+#[cfg(feature = "mongodb")]
+conformance!(on_mongodb, crate::mongodb::Database, ignore = "needs MongoDB: scripts/test-services");

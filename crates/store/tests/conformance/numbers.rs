@@ -1,6 +1,6 @@
 //! The numbers that a store gives out.
 
-use tidings_core::number::Number;
+use tidings_core::number::{AT_ONCE_MAX, Number};
 use tidings_core::time::Span;
 
 use crate::Backend;
@@ -19,10 +19,10 @@ pub fn numbers_never_repeat_across_reopening_or_a_clock_that_steps_back(backend:
     for hours in [0, 0, -1, 1, -2, 1] {
         let (store, now) = (backend.open(), NOW + Span::hours(hours));
         store.begin().unwrap().numbers(5, now);
-        // The last is more than one millisecond has room for.
-        for counts in [[1, 1], [1_000, 3_000_000]] {
+        // The last are more than one millisecond has room for.
+        for counts in [vec![1, 1], vec![1_000, AT_ONCE_MAX], vec![AT_ONCE_MAX - 1; 600]] {
             commit(&*store, |transaction| {
-                given.extend(counts.map(|count| (transaction.numbers(count, now), count)));
+                given.extend(counts.iter().map(|&count| (transaction.numbers(count, now), count)));
             });
         }
     }

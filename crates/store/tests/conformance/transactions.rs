@@ -60,8 +60,8 @@ pub fn a_commit_is_there_after_reopening(backend: &impl Backend) {
 pub fn a_snapshot_does_not_change(backend: &impl Backend) {
     let store = backend.open();
     let earlier = commit(&*store, |transaction| write(transaction, "earlier"));
-    // Not read before the next commit: a snapshot dates from when it was taken.
     let mut snapshot = store.snapshot().unwrap();
+    snapshot.records(&[Key::feed()]).unwrap();
     let later = commit(&*store, |transaction| {
         put(transaction, &Key::lane("queue:q", "earlier"), None);
         write(transaction, "later")

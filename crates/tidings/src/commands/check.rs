@@ -2,13 +2,13 @@
 
 use anyhow::{Result, ensure};
 use clap::Args;
-use futures_util::future::{join, join_all};
+use futures_util::future::{join_all, join3};
 use serde::Serialize;
 use serde_json::json;
 use tidings_client::Span;
 
 use super::output::{Listing, Row, ignore_closed, note};
-use crate::config::Config;
+use crate::config::{Config, Location};
 
 #[derive(Args)]
 pub struct Check {
@@ -41,8 +41,13 @@ impl Check {
             outlets.map(|(name, outlet)| self.probe("destination", name, outlet.connector.check()));
         let inlets = options.inlets.iter();
         let inlets = inlets.map(|(name, inlet)| self.probe("source", name, inlet.source.check()));
-        let (outlets, inlets) = join(join_all(outlets), join_all(inlets)).await;
-        let findings: Vec<_> = templates.chain(outlets).chain(inlets).collect();
+        // Not a folder, which a running server has locked.
+        let store = Some(config.store).filter(Location::is_shared);
+        let store = store.map(|store| self.probe("store", "mongodb", try_store(store)));
+        let (store, outlets, inlets) =
+            join3(join_all(store), join_all(outlets), join_all(inlets)).await;
+        let findings: Vec<_> =
+            store.into_iter().chain(templates).chain(outlets).chain(inlets).collect();
 
         let failed = findings.iter().filter(|finding| !finding.ok).count();
         let mut listing = Listing::new(self.json, "items");
@@ -66,6 +71,12 @@ impl Check {
         let outcome = outcome.unwrap_or_else(|_| Err(format!("no answer in {}", self.timeout)));
         Finding::new(kind, name, outcome)
     }
+}
+
+async fn try_store(location: Location) -> Result<String, String> {
+    let opened = tokio::task::spawn_blocking(move || location.open().map(drop)).await;
+    let opened = opened.map_err(|error| error.to_string())?;
+    opened.map(|()| "connected, and set up".into()).map_err(|error| error.root_cause().to_string())
 }
 
 impl Finding {

@@ -2,13 +2,12 @@
 
 use std::io::{IsTerminal, Write};
 use std::path::Path;
-use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::{Args, ValueEnum};
 use tidings_api::{Settings, Tokens};
 use tidings_engine::Engine;
-use tidings_store::SqliteStore;
 use tokio::net::TcpListener;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -37,7 +36,10 @@ impl Serve {
     pub fn run(self, config: Config) -> Result<()> {
         self.start_logging();
         raise_open_file_limit();
-        tokio::runtime::Runtime::new()?.block_on(serve(config))
+        let runtime = tokio::runtime::Runtime::new()?;
+        let outcome = runtime.block_on(serve(config));
+        runtime.shutdown_timeout(Duration::from_secs(2));
+        outcome
     }
 
     fn start_logging(&self) {
@@ -56,26 +58,31 @@ impl Serve {
 }
 
 async fn serve(config: Config) -> Result<()> {
-    let stop = stop_signal()?;
+    let mut stop = Box::pin(stop_signal()?);
     let options = config.engine_options()?;
-    let folder = &config.store;
-    let store = SqliteStore::open(folder)
-        .with_context(|| format!("cannot open the store in {}", folder.display()))?;
+    let location = config.store.clone();
+    let opening = tokio::task::spawn_blocking(move || location.open());
+    // A MongoDB that cannot be reached is waited for, and whoever is tired of that may leave.
+    let store = tokio::select! {
+        biased;
+        store = opening => store??,
+        () = &mut stop => return Ok(()),
+    };
     let listener = TcpListener::bind(&config.listen).await.with_context(|| {
         format!("cannot listen on {}; choose another address with --listen", config.listen)
     })?;
-    let admin_key = admin_key::find_or_make(folder)?;
 
-    let engine = Engine::start(Arc::new(store), options)?;
+    let engine = Engine::start(store, options)?;
 
+    let admin_key = admin_key::find_or_make(&config.store, &engine).await?;
     let tokens = Tokens::new(&token_secret(&engine).await?)?;
     let settings = Settings { admin_key, tokens, system_sender: config.system_sender() };
 
     let address = listener.local_addr()?;
-    tracing::info!(%address, store = %folder.display(), version = env!("CARGO_PKG_VERSION"), "listening");
+    tracing::info!(%address, store = %config.store, version = env!("CARGO_PKG_VERSION"), "listening");
     let is_empty = engine.deliveries(Default::default()).await?.entries.is_empty();
     // Nobody reading the greeting is no reason not to serve.
-    let _ = greet(&local_url(&address.to_string()), folder, is_empty);
+    let _ = greet(&local_url(&address.to_string()), &config.store.folder, is_empty);
 
     tidings_api::serve(listener, engine.clone(), settings, stop).await;
     engine.stop().await;

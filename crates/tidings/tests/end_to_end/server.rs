@@ -11,6 +11,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tidings_client::Client;
 
+use crate::services::{setting, unique};
+
 pub const KEY: &str = "key-for-tests";
 
 /// The binary, in `folder`, with none of the caller's `TIDINGS_*` variables.
@@ -21,6 +23,17 @@ pub fn tidings(folder: &Path) -> Command {
     }
     command.current_dir(folder).stdin(Stdio::null());
     command
+}
+
+/// With `TIDINGS_TEST_STORE=mongodb`, every [`Server`] gets a database there in place of a folder.
+fn mongodb_for_all() -> Option<String> {
+    let is_asked = std::env::var("TIDINGS_TEST_STORE").is_ok_and(|store| store == "mongodb");
+    is_asked.then(|| setting("TIDINGS_TEST_MONGODB"))
+}
+
+pub fn with_database(url: &str, database: &str) -> String {
+    let (servers, options) = url.rsplit_once('/').unwrap();
+    format!("{servers}/{database}{options}")
 }
 
 /// A server process. It is killed when this is dropped.
@@ -69,6 +82,8 @@ pub struct Server {
     http: reqwest::Client,
     pub folder: TempDir,
     token_secret: Option<&'static str>,
+    /// A URL, in place of the default folder.
+    store: Option<String>,
 }
 
 /// An answer's status and JSON.
@@ -95,19 +110,21 @@ impl Server {
     fn new(toml: &str, token_secret: Option<&'static str>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("tidings.toml"), toml).unwrap();
-        let (process, client) = Self::launch(folder.path(), token_secret);
+        let store = mongodb_for_all().map(|url| with_database(&url, &unique("end_to_end")));
+        let (process, client) = Self::launch(folder.path(), token_secret, store.as_deref());
         let http = reqwest::Client::builder()
             .timeout(Duration::from_secs(60))
             .no_proxy()
             .tls_certs_only([]);
-        Self { process, client, http: http.build().unwrap(), folder, token_secret }
+        Self { process, client, http: http.build().unwrap(), folder, token_secret, store }
     }
 
-    fn launch(folder: &Path, token_secret: Option<&str>) -> (Process, Client) {
+    fn launch(folder: &Path, token_secret: Option<&str>, store: Option<&str>) -> (Process, Client) {
         let mut serve = tidings(folder);
         serve
             .args(["serve", "--listen", "127.0.0.1:0", "--log", "warn"])
             .env("TIDINGS_API_KEY", KEY)
+            .envs(store.map(|url| ("TIDINGS_STORE", url)))
             .envs(token_secret.map(|secret| ("TIDINGS_TOKEN_SECRET", secret)));
         let process = Process::start(&mut serve);
         let client = Client::new(&process.url, KEY).unwrap();
@@ -116,7 +133,8 @@ impl Server {
 
     /// Starts it again after [`Process::end`], on another port.
     pub fn start_again(&mut self) {
-        (self.process, self.client) = Self::launch(self.folder.path(), self.token_secret);
+        (self.process, self.client) =
+            Self::launch(self.folder.path(), self.token_secret, self.store.as_deref());
     }
 
     pub fn kill_and_restart(&mut self) {
