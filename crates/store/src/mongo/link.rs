@@ -244,7 +244,10 @@ impl From<Error> for StoreError {
         });
         match *error.kind {
             ErrorKind::ServerSelection { .. } => Trouble::NoPrimary.into(),
-            _ if is_conflict => Self::Conflict,
+            kind if is_conflict => {
+                tracing::debug!(cause = %kind, "a transaction met a conflict");
+                Self::Conflict
+            }
             ErrorKind::Bson(error) => error.into(),
             kind => Trouble::Driver(Box::new(kind)).into(),
         }
