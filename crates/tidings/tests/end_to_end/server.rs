@@ -100,17 +100,26 @@ impl Server {
     }
 
     pub fn with_config(toml: &str) -> Self {
-        Self::new(toml, None)
+        Self::on_own_store(toml, None)
     }
 
     pub fn with_token_secret(secret: &'static str) -> Self {
-        Self::new("", Some(secret))
+        Self::on_own_store("", Some(secret))
     }
 
-    fn new(toml: &str, token_secret: Option<&'static str>) -> Self {
+    /// On a MongoDB URL or a folder that the caller keeps, and that other servers may share.
+    pub fn on_store(store: &str, toml: &str) -> Self {
+        Self::new(toml, None, Some(store.to_owned()))
+    }
+
+    fn on_own_store(toml: &str, token_secret: Option<&'static str>) -> Self {
+        let store = mongodb_for_all().map(|url| with_database(&url, &unique("end_to_end")));
+        Self::new(toml, token_secret, store)
+    }
+
+    fn new(toml: &str, token_secret: Option<&'static str>, store: Option<String>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("tidings.toml"), toml).unwrap();
-        let store = mongodb_for_all().map(|url| with_database(&url, &unique("end_to_end")));
         let (process, client) = Self::launch(folder.path(), token_secret, store.as_deref());
         let http = reqwest::Client::builder()
             .timeout(Duration::from_secs(60))

@@ -54,6 +54,11 @@ impl Private {
         output(self.script("kill").arg(name));
     }
 
+    /// Sends SIGKILL to the primary of `mongodb-set`.
+    pub fn kill_primary(&self) {
+        output(&mut self.script("kill-primary"));
+    }
+
     /// Returns once the server is ready, on the same ports and with the same data.
     pub fn start_again(&self, name: &str) {
         output(self.script("start").arg(name));
