@@ -1,12 +1,15 @@
-//! Load generators for the servers that Tidings is compared with. `scripts/bench` runs them.
+//! Load generators for the servers that Tidings is compared with. `scripts/bench` and
+//! `scripts/bench-cluster` run them.
 
 mod jetstream;
 mod load;
+mod rabbitmq;
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use clap::Parser;
+use futures_util::FutureExt;
 
 use crate::load::Load;
 
@@ -27,13 +30,25 @@ enum Peer {
         #[command(flatten)]
         load: Load,
     },
+    /// Publish, consume and ack through a RabbitMQ quorum queue, with persistent messages and confirms.
+    Rabbitmq {
+        /// A running server with an empty store.
+        #[arg(long, default_value = "amqp://127.0.0.1:5672/%2f")]
+        url: String,
+        #[command(flatten)]
+        load: Load,
+    },
 }
 
 // On two cores, one client thread is faster than a pool: it leaves more to the server.
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
-    let Peer::Jetstream { url, load } = Peer::parse();
-    let elapsed = tokio::time::timeout(TIME_LIMIT, jetstream::run(&url, load))
+    let peer = Peer::parse();
+    let (run, load) = match &peer {
+        Peer::Jetstream { url, load } => (jetstream::run(url, *load).boxed_local(), load),
+        Peer::Rabbitmq { url, load } => (rabbitmq::run(url, *load).boxed_local(), load),
+    };
+    let elapsed = tokio::time::timeout(TIME_LIMIT, run)
         .await
         .with_context(|| format!("not finished after {TIME_LIMIT:?}"))??;
 
