@@ -17,7 +17,7 @@ use std::sync::atomic::{AtomicU16, Ordering};
 use mongodb::ClientSession;
 use parking_lot::{Mutex, MutexGuard};
 use tidings_core::delivery::Delivery;
-use tidings_core::index::{Entry, Scan};
+use tidings_core::index::{Entry, List, Scan};
 use tidings_core::number::Number;
 use tidings_core::record::{Key, Record, RecordScan};
 use tidings_core::stored::{Head, StoredMessage};
@@ -26,6 +26,7 @@ use tidings_core::time::Time;
 use self::link::{Link, Session};
 use self::news::News;
 use self::nodes::Presence;
+use self::reads::FEW_RANGES;
 use self::seat::Seat;
 use crate::{Changes, Hear, Peers, Result, Snapshot, Store, StoreError, Transaction};
 
@@ -62,6 +63,11 @@ impl MongoStore {
         };
         // From its first transaction on, a node counts as running.
         drop(store.begin()?);
+        if store.link.is_sharded {
+            // A shard ends the transaction in which it first meets the pipeline that many scans
+            // share, to look up where its input lives. Outside of one, mongos just tries again.
+            store.snapshot()?.scan(&vec![Scan::first(List::Timers, 1); FEW_RANGES + 1])?;
+        }
         Ok(store)
     }
 }

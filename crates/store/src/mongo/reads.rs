@@ -24,7 +24,7 @@ use crate::{Result, Snapshot};
 /// Keeps a query well below MongoDB's 16 MiB.
 const KEYS_FOR_EACH_QUERY: usize = 10_000;
 /// Up to this many ranges, a query for each costs less than one pipeline for all.
-const FEW_RANGES: usize = 2;
+pub const FEW_RANGES: usize = 2;
 
 #[derive(Deserialize)]
 struct Headed {
