@@ -228,7 +228,11 @@ pub fn import(
     let done = match mark(&mut *store.snapshot()?)? {
         Some(Transfer::Import { id: begun, chunks }) if begun == id => chunks,
         Some(Transfer::Import { .. }) => return Err(TransferError::OtherImport),
-        _ if is_empty(&mut *store.snapshot()?)? => 0,
+        _ if is_empty(&mut *store.snapshot()?)? => {
+            // Before the first chunk, so that a file cut inside it leaves nothing to serve either.
+            commit(store, &Chunk::End, Some(Transfer::Import { id, chunks: 0 }))?;
+            0
+        }
         _ => return Err(TransferError::NotEmpty),
     };
     let mut progress = Progress { deliveries_total: deliveries, ..Progress::default() };

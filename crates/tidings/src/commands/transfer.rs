@@ -37,8 +37,13 @@ impl Export {
             output.flush().map(|()| moved)?
         } else {
             let to_file = || -> Result<Progress> {
-                let mut file = private::file().read(true).truncate(false).open(&self.file)?;
-                let export = transfer::Export::after(&*store, &mut BufReader::new(&file))?;
+                // Made only afterwards, so that a refusal leaves no file that looks like an export.
+                let mut written: Box<dyn Read> = match File::open(&self.file) {
+                    Err(error) if error.kind() == io::ErrorKind::NotFound => Box::new(io::empty()),
+                    file => Box::new(BufReader::new(file?)),
+                };
+                let export = transfer::Export::after(&*store, &mut written)?;
+                let mut file = private::file().truncate(false).open(&self.file)?;
                 file.set_len(export.whole_bytes)?;
                 file.seek(SeekFrom::End(0))?;
                 let moved = export.finish(&mut file, report)?;
