@@ -47,6 +47,13 @@ async fn calls_do_not_grow_with_the_number_of_inboxes_and_queues() {
 }
 
 #[tokio::test]
+async fn calls_do_not_grow_with_the_number_of_acks() {
+    assert_size_makes_no_difference(|_| json!({"ack_to": "queue:acks"})).await;
+    let in_lanes = |lane: usize| json!({"ack_to": "queue:acks", "order_key": lane.to_string()});
+    assert_size_makes_no_difference(in_lanes).await;
+}
+
+#[tokio::test]
 async fn calls_do_not_grow_with_the_number_of_broken_runs() {
     let calls = async |lanes: usize| {
         let tidings = Fixture::start();

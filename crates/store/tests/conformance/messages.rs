@@ -1,7 +1,7 @@
 //! Messages, by number and by id.
 
-use tidings_core::limits::{MESSAGE_BYTES_MAX, NAME_BYTES_MAX};
-use tidings_core::message::Message;
+use tidings_core::limits::{MESSAGE_BYTES_MAX, NAME_BYTES_MAX, REQUEST_BYTES_MAX};
+use tidings_core::message::{Attachment, Binary, Message};
 use tidings_core::number::Number;
 use tidings_core::stored::StoredMessage;
 use tidings_store::{Changes, Snapshot, Transaction};
@@ -117,4 +117,61 @@ pub fn a_scrubbed_message_replaces_its_original_and_nothing_else(backend: &impl 
     });
     drop(store);
     assert_stored(&mut *backend.open().snapshot().unwrap(), &samples);
+}
+
+pub fn the_largest_body_comes_back_whole_until_it_is_scrubbed(backend: &impl Backend) {
+    let store = backend.open();
+    let content = Binary((0..REQUEST_BYTES_MAX / 4 * 3).map(|index| index as u8).collect());
+    let attachments = vec![Attachment { name: "a".into(), content_type: None, content }];
+    let text = Some("x".repeat(MESSAGE_BYTES_MAX - 1_000));
+    let largest = Message { text, attachments: Some(attachments), ..named("largest") };
+    let samples = commit(&*store, |transaction| {
+        let largest = Sample::new(transaction, largest).message;
+        // Wherever a back end cuts these, it meets the middle of a character in one of them.
+        let wide = ["", "x"].map(|shift| {
+            let head = Sample::new(transaction, named(&format!("wide{shift}"))).message.head;
+            let body = format!("{shift}{}", "\u{1f514}".repeat(REQUEST_BYTES_MAX / 7));
+            StoredMessage::from_unchecked(head, 1, body.into())
+        });
+        assert!(largest.size_bytes() > REQUEST_BYTES_MAX);
+        let samples: Vec<_> = [largest].into_iter().chain(wide).collect();
+        let new_messages = samples.iter().collect();
+        transaction.write(&Changes { new_messages, ..Changes::default() }).unwrap();
+        samples
+    });
+    let assert_stored = |samples: &[StoredMessage]| {
+        let numbers: Vec<Number> = samples.iter().map(|one| one.head.number).collect();
+        assert!(store.snapshot().unwrap().messages(&numbers).unwrap().iter().flatten().eq(samples));
+    };
+    assert_stored(&samples);
+
+    let scrub = |one: StoredMessage| StoredMessage::scrubbed(one.head, Vec::new());
+    let scrubbed: Vec<_> = samples.into_iter().map(scrub).collect();
+    let changes = Changes { scrubbed_messages: scrubbed.iter().collect(), ..Changes::default() };
+    commit(&*store, |transaction| transaction.write(&changes).unwrap());
+    assert_stored(&scrubbed);
+}
+
+pub fn heads_are_paged_in_order_of_number(backend: &impl Backend) {
+    let store = backend.open();
+    assert_eq!(store.snapshot().unwrap().heads_from(Number(0), 9).unwrap(), []);
+    let mut heads = Vec::new();
+    for batch in 0..3 {
+        let messages = (0..150).rev().map(|index| named(&format!("{index}/{batch}")));
+        let added = commit(&*store, |transaction| {
+            // Leaves a gap before each batch.
+            transaction.numbers(5, NOW);
+            add(transaction, messages)
+        });
+        heads.extend(added.into_iter().map(|one| one.message.head));
+    }
+    let mut view = store.snapshot().unwrap();
+    let at = |index: usize| heads[index].number;
+    for first in [Number(0), at(0), at(77), at(149).plus(1), at(449), at(449).plus(1), Number::MAX]
+    {
+        for limit in [0, 1, 200, usize::MAX] {
+            let expected = heads.iter().filter(|head| head.number >= first).take(limit);
+            assert!(view.heads_from(first, limit).unwrap().iter().eq(expected), "{first} {limit}");
+        }
+    }
 }

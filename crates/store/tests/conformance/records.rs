@@ -67,6 +67,26 @@ pub fn records_agree_with_a_model(backend: &impl Backend) {
     }
 }
 
+pub fn pages_of_records_hold_each_once(backend: &impl Backend) {
+    let (store, random, mut model) = (backend.open(), &mut Rng::with_seed(4), Model::new());
+    assert_eq!(store.snapshot().unwrap().records_after(None, 9).unwrap(), []);
+    for _ in 0..4 {
+        commit(&*store, |transaction| change(transaction, &mut model, random));
+    }
+    let mut view = store.snapshot().unwrap();
+    assert_eq!(view.records_after(None, 0).unwrap(), []);
+    let all = view.records_after(None, usize::MAX).unwrap();
+    assert_eq!((all.len(), Model::from_iter(all.clone())), (model.len(), model));
+    for limit in [1, 7, 128] {
+        let mut after = None;
+        for page in all.chunks(limit) {
+            assert_eq!(view.records_after(after, limit).unwrap(), page);
+            after = page.last().map(|(key, _)| key);
+        }
+        assert_eq!(view.records_after(after, limit).unwrap(), []);
+    }
+}
+
 fn any_slot(random: &mut Rng) -> Name {
     // The last two sort the other way round in UTF-16.
     let letters = ['0', 'B', 'a', 'é', '\u{ff5e}', '\u{1f514}'];
