@@ -13,13 +13,12 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::calls::texts;
-use crate::server::{KEY, Process, Server, answer, tidings};
+use crate::server::{FREE_PORT, KEY, Process, Server, answer, tidings};
 
-const FREE_PORT: &str = "127.0.0.1:0";
-const KEY_FILE: &str = "tidings-data/api-key";
-const LOG_FILE: &str = "log";
+pub const KEY_FILE: &str = "tidings-data/api-key";
+pub const LOG_FILE: &str = "log";
 
-fn serve(folder: &Path) -> Command {
+pub fn serve(folder: &Path) -> Command {
     let mut command = tidings(folder);
     command.arg("serve").env("TIDINGS_LISTEN", FREE_PORT);
     command.stderr(File::create(folder.join(LOG_FILE)).unwrap());
@@ -27,7 +26,7 @@ fn serve(folder: &Path) -> Command {
 }
 
 /// What a server that must not start gives as its reason.
-fn refusal(serve: &mut Command) -> String {
+pub fn refusal(serve: &mut Command) -> String {
     let mut child = serve.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
     let greeting = BufReader::new(child.stdout.take().unwrap()).lines().next();
     if greeting.is_some() {
@@ -93,7 +92,7 @@ fn the_key_is_made_once_kept_private_and_never_printed() {
 
 #[tokio::test]
 async fn a_second_server_on_the_folder_is_refused_and_the_first_goes_on() {
-    let server = Server::start();
+    let server = Server::on_folder();
     let reason = refusal(&mut serve(server.folder.path()));
     assert!(reason.contains("another Tidings") && reason.contains("tidings-data"), "{reason}");
     server.send(json!({"to": "inbox:alice"})).await;

@@ -1,15 +1,35 @@
 //! A body that changed on disk is reported, and never handed on.
 
 use std::fs;
+use std::path::Path;
 
 use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::calls::{counts, pulled_ids, text, texts};
+use crate::database::Database;
 use crate::server::Server;
 
 const VICTIM: &str = "Pay 100 to Ana";
 const DIGIT_OFFSET: usize = "Pay ".len();
+
+fn flip_in_file(file: &Path) {
+    let mut bytes = fs::read(file).unwrap();
+    // A page's free space may hold an old copy as well as the live one.
+    let places = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(VICTIM.as_bytes()));
+    let places = Vec::from_iter(places);
+    assert!(!places.is_empty(), "the body is not in the file");
+    for at in places {
+        bytes[at + DIGIT_OFFSET] ^= b'1' ^ b'9';
+    }
+    fs::write(file, bytes).unwrap();
+}
+
+fn flip_in_database(database: &Database) {
+    let change = "{'$replaceOne': {'input': '$body', 'find': 'Pay 1', 'replacement': 'Pay 9'}}";
+    let update = format!("db.messages.update_many({{}}, [{{'$set': {{'body': {change}}}}}])");
+    assert_eq!(database.run(&format!("print({update}.modified_count)")), "1");
+}
 
 /// Three messages, to one lane and to Alice. The 100 in the second now reads 900 on disk, which is
 /// still good JSON, so that only a checksum can tell.
@@ -21,16 +41,10 @@ async fn server_with_a_flipped_byte() -> Server {
     server.send_all(messages).await;
     assert!(server.process.end(Signal::TERM).success());
 
-    let file = server.folder.path().join("tidings-data/tidings.db");
-    let mut bytes = fs::read(&file).unwrap();
-    // A page's free space may hold an old copy as well as the live one.
-    let places = (0..bytes.len()).filter(|&at| bytes[at..].starts_with(VICTIM.as_bytes()));
-    let places = Vec::from_iter(places);
-    assert!(!places.is_empty(), "the body is not in the file");
-    for at in places {
-        bytes[at + DIGIT_OFFSET] ^= b'1' ^ b'9';
+    match &server.database {
+        Some(database) => flip_in_database(database),
+        None => flip_in_file(&server.store().join("tidings.db")),
     }
-    fs::write(file, bytes).unwrap();
     server.start_again();
     server
 }

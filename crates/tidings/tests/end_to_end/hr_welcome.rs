@@ -12,6 +12,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::calls::{LONG_WAIT, list, text, texts};
+use crate::database::Database;
 use crate::server::{KEY, Process, answer, tidings};
 use crate::services::Private;
 
@@ -53,12 +54,12 @@ fn start_sql(servers: &Private, statements: &str) -> Child {
         .unwrap()
 }
 
-fn serve(servers: &Private, folder: &TempDir) -> Process {
+fn serve(servers: &Private, folder: &TempDir, database: Option<&Database>) -> Process {
     Process::start(
         tidings(folder.path())
             .args(["serve", "--config", &format!("{FOLDER}/tidings.toml")])
             .args(["--listen", "127.0.0.1:0", "--log", "error", "--store"])
-            .arg(folder.path().join("store"))
+            .arg(database.map_or(folder.path().join("store"), |database| (&database.url).into()))
             .env("TIDINGS_API_KEY", KEY)
             .env("DATABASE_URL", servers.setting("TIDINGS_TEST_MYSQL"))
             .env("AMQP_URL", servers.setting("TIDINGS_TEST_AMQP"))
@@ -71,6 +72,7 @@ struct Company {
     tidings: Process,
     servers: Private,
     folder: TempDir,
+    database: Option<Database>,
     http: reqwest::Client,
 }
 
@@ -82,7 +84,14 @@ impl Company {
         printed(start_sql(&servers, &(file("schema.sql") + &outbox)));
         let http = reqwest::Client::builder().timeout(Duration::from_secs(60));
         let http = http.no_proxy().tls_certs_only([]).build().unwrap();
-        Self { tidings: serve(&servers, &folder), servers, folder, http }
+        let database = Database::if_asked_for();
+        Self {
+            tidings: serve(&servers, &folder, database.as_ref()),
+            servers,
+            folder,
+            database,
+            http,
+        }
     }
 
     fn kill(&mut self, name: &str) {
@@ -94,7 +103,7 @@ impl Company {
 
     fn start_again(&mut self, name: &str) {
         match name {
-            "tidings" => self.tidings = serve(&self.servers, &self.folder),
+            "tidings" => self.tidings = serve(&self.servers, &self.folder, self.database.as_ref()),
             _ => self.servers.start_again(name),
         }
     }

@@ -1,7 +1,9 @@
 //! Each module tells one story about the built binary. They share one program, which links once.
 
 mod calls;
+mod database;
 mod events;
+mod load;
 mod server;
 
 mod accept;
@@ -9,6 +11,10 @@ mod bad_input;
 mod chat_pipeline;
 mod check;
 mod cli;
+#[cfg(feature = "mongodb")]
+mod cluster;
+#[cfg(feature = "mongodb")]
+mod cluster_faults;
 mod crash;
 mod first_start;
 mod flipped_byte;
@@ -35,11 +41,14 @@ mod recipients;
 mod ride_hailing;
 mod send_log;
 mod services;
+#[cfg(feature = "mongodb")]
+mod shards;
 mod smtp;
 mod smtp_mailpit;
 mod smtp_mock;
 mod stream;
 mod tokens;
+mod transfer;
 mod webhook;
 mod webhook_mock;
 mod worker;

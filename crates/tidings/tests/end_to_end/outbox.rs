@@ -245,6 +245,22 @@ async fn two_tidings_share_a_table_and_each_row_goes_to_one(dialect: Dialect) {
     assert!(taken == sent, "{} were taken for {} rows", taken.len(), sent.len());
 }
 
+#[cfg(all(feature = "mongodb", feature = "postgres"))]
+#[tokio::test]
+#[ignore = "needs MongoDB and PostgreSQL: run scripts/test-services"]
+async fn two_nodes_of_a_cluster_share_a_table_and_each_row_is_sent_once() {
+    let outbox = Outbox::new(Dialect::Postgres);
+    let (_database, nodes) = crate::cluster::nodes::<2>(&outbox.config());
+    let sent = Vec::from_iter((0..2_000).map(|number| format!("{number:04}")));
+    for rows in sent.chunks(200) {
+        outbox.run(&outbox.jobs(rows));
+    }
+    outbox.drain_to(0).await;
+    let mut taken = ready(&nodes[1]).await;
+    taken.sort();
+    assert!(taken == sent, "{} were taken for {} rows", taken.len(), sent.len());
+}
+
 async fn text_in_any_script_arrives_unchanged(dialect: Dialect) {
     let outbox = Outbox::new(dialect);
     let greetings = ["Zoë Ångström", "欢迎加入", "مرحبا", "👩‍👩‍👧 🎉 𠮷"];

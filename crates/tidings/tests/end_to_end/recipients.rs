@@ -14,7 +14,13 @@ async fn change_topic(server: &Server, method: Method, topic: &str) -> Value {
     answer(server.request(method, &format!("/v1/inboxes/alice/topics/{topic}"))).await.ok()
 }
 
-fn is_on_disk(server: &Server, text: &str) -> bool {
+/// In any file of a folder, or any document of a database.
+fn is_stored(server: &Server, text: &str) -> bool {
+    if let Some(database) = &server.database {
+        let dump =
+            "for name in db.list_collection_names(): print(list(db[name].find_raw_batches()))";
+        return database.run(dump).contains(text);
+    }
     let holds_text = |file| String::from_utf8_lossy(&std::fs::read(file).unwrap()).contains(text);
     files_under(&server.store()).into_iter().any(holds_text)
 }
@@ -91,7 +97,7 @@ async fn erasure_leaves_a_recipient_nothing_and_the_ids_taken() {
 }
 
 #[tokio::test]
-async fn erasure_leaves_the_text_in_no_file_of_the_store() {
+async fn erasure_leaves_the_text_nowhere_in_the_store() {
     let mut server = Server::start();
     let mut random = fastrand::Rng::with_seed(1);
     // Commits of many sizes, among other people's, move the text about in the file.
@@ -101,19 +107,19 @@ async fn erasure_leaves_the_text_in_no_file_of_the_store() {
         let text = format!("secret of {recipient}. ").repeat(repeats);
         server.send(json!({"to": format!("inbox:{recipient}"), "text": text})).await;
     }
-    assert!(is_on_disk(&server, "secret of alice"));
+    assert!(is_stored(&server, "secret of alice"));
     server.delete("/v1/inboxes/alice").await.ok();
     server.process.end(Signal::KILL);
-    assert!(is_on_disk(&server, "secret of bob"));
-    assert!(!is_on_disk(&server, "secret of alice"));
+    assert!(is_stored(&server, "secret of bob"));
+    assert!(!is_stored(&server, "secret of alice"));
 }
 
 #[tokio::test]
-async fn erasure_leaves_the_profile_in_no_file_of_the_store() {
+async fn erasure_leaves_the_profile_nowhere_in_the_store() {
     let mut server = Server::start();
     patch_profile(&server, json!({"name": "Alice Liddell"})).await.ok();
-    assert!(is_on_disk(&server, "Liddell"));
+    assert!(is_stored(&server, "Liddell"));
     server.delete("/v1/inboxes/alice").await.ok();
     server.process.end(Signal::KILL);
-    assert!(!is_on_disk(&server, "Liddell"));
+    assert!(!is_stored(&server, "Liddell"));
 }

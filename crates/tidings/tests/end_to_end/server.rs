@@ -11,9 +11,11 @@ use serde_json::Value;
 use tempfile::TempDir;
 use tidings_client::Client;
 
-use crate::services::{setting, unique};
+use crate::database::Database;
 
 pub const KEY: &str = "key-for-tests";
+pub const FREE_PORT: &str = "127.0.0.1:0";
+const DEFAULT_STORE: &str = "tidings-data";
 
 /// The binary, in `folder`, with none of the caller's `TIDINGS_*` variables.
 pub fn tidings(folder: &Path) -> Command {
@@ -23,17 +25,6 @@ pub fn tidings(folder: &Path) -> Command {
     }
     command.current_dir(folder).stdin(Stdio::null());
     command
-}
-
-/// With `TIDINGS_TEST_STORE=mongodb`, every [`Server`] gets a database there in place of a folder.
-fn mongodb_for_all() -> Option<String> {
-    let is_asked = std::env::var("TIDINGS_TEST_STORE").is_ok_and(|store| store == "mongodb");
-    is_asked.then(|| setting("TIDINGS_TEST_MONGODB"))
-}
-
-pub fn with_database(url: &str, database: &str) -> String {
-    let (servers, options) = url.rsplit_once('/').unwrap();
-    format!("{servers}/{database}{options}")
 }
 
 /// A server process. It is killed when this is dropped.
@@ -63,8 +54,12 @@ impl Process {
         String::from_utf8(output.stdout).unwrap().trim().parse::<usize>().unwrap() * 1_024
     }
 
-    pub fn end(&mut self, signal: Signal) -> ExitStatus {
+    pub fn signal(&self, signal: Signal) {
         kill_process(Pid::from_child(&self.child), signal).unwrap();
+    }
+
+    pub fn end(&mut self, signal: Signal) -> ExitStatus {
+        self.signal(signal);
         self.child.wait().unwrap()
     }
 }
@@ -82,8 +77,10 @@ pub struct Server {
     http: reqwest::Client,
     pub folder: TempDir,
     token_secret: Option<&'static str>,
-    /// A URL, in place of the default folder.
+    /// In place of the default folder.
     store: Option<String>,
+    /// Its store, if that is a database of its own.
+    pub database: Option<Database>,
 }
 
 /// An answer's status and JSON.
@@ -107,31 +104,44 @@ impl Server {
         Self::on_own_store("", Some(secret))
     }
 
+    /// For a story about the folder, whichever store the others run on.
+    pub fn on_folder() -> Self {
+        Self::on_store(DEFAULT_STORE, "")
+    }
+
     /// On a MongoDB URL or a folder that the caller keeps, and that other servers may share.
     pub fn on_store(store: &str, toml: &str) -> Self {
         Self::new(toml, None, Some(store.to_owned()))
     }
 
     fn on_own_store(toml: &str, token_secret: Option<&'static str>) -> Self {
-        let store = mongodb_for_all().map(|url| with_database(&url, &unique("end_to_end")));
-        Self::new(toml, token_secret, store)
+        let database = Database::if_asked_for();
+        let store = database.as_ref().map(|database| database.url.clone());
+        Self { database, ..Self::new(toml, token_secret, store) }
     }
 
     fn new(toml: &str, token_secret: Option<&'static str>, store: Option<String>) -> Self {
         let folder = tempfile::tempdir().unwrap();
         std::fs::write(folder.path().join("tidings.toml"), toml).unwrap();
-        let (process, client) = Self::launch(folder.path(), token_secret, store.as_deref());
+        let (process, client) =
+            Self::launch(folder.path(), FREE_PORT, token_secret, store.as_deref());
         let http = reqwest::Client::builder()
             .timeout(Duration::from_secs(60))
             .no_proxy()
             .tls_certs_only([]);
-        Self { process, client, http: http.build().unwrap(), folder, token_secret, store }
+        let http = http.build().unwrap();
+        Self { process, client, http, folder, token_secret, store, database: None }
     }
 
-    fn launch(folder: &Path, token_secret: Option<&str>, store: Option<&str>) -> (Process, Client) {
+    fn launch(
+        folder: &Path,
+        address: &str,
+        token_secret: Option<&str>,
+        store: Option<&str>,
+    ) -> (Process, Client) {
         let mut serve = tidings(folder);
         serve
-            .args(["serve", "--listen", "127.0.0.1:0", "--log", "warn"])
+            .args(["serve", "--listen", address, "--log", "warn"])
             .env("TIDINGS_API_KEY", KEY)
             .envs(store.map(|url| ("TIDINGS_STORE", url)))
             .envs(token_secret.map(|secret| ("TIDINGS_TOKEN_SECRET", secret)));
@@ -142,8 +152,17 @@ impl Server {
 
     /// Starts it again after [`Process::end`], on another port.
     pub fn start_again(&mut self) {
+        self.start_on(FREE_PORT);
+    }
+
+    /// After [`Process::end`], so that clients find it again.
+    pub fn start_on_same_port(&mut self) {
+        self.start_on(&self.process.url.replace("http://", ""));
+    }
+
+    fn start_on(&mut self, address: &str) {
         (self.process, self.client) =
-            Self::launch(self.folder.path(), self.token_secret, self.store.as_deref());
+            Self::launch(self.folder.path(), address, self.token_secret, self.store.as_deref());
     }
 
     pub fn kill_and_restart(&mut self) {
@@ -152,7 +171,7 @@ impl Server {
     }
 
     pub fn store(&self) -> PathBuf {
-        self.folder.path().join("tidings-data")
+        self.folder.path().join(DEFAULT_STORE)
     }
 
     /// The CLI, pointed at this server.

@@ -55,6 +55,7 @@ impl Private {
     }
 
     /// Sends SIGKILL to the primary of `mongodb-set`.
+    #[cfg(feature = "mongodb")]
     pub fn kill_primary(&self) {
         output(&mut self.script("kill-primary"));
     }
@@ -83,7 +84,7 @@ impl Drop for Private {
     }
 }
 
-fn output(command: &mut Command) -> String {
+pub fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();
     assert!(output.status.success(), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     String::from_utf8(output.stdout).unwrap()

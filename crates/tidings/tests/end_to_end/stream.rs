@@ -76,7 +76,7 @@ async fn an_item_that_arrives_while_the_stream_opens_shows_once() {
 
 #[tokio::test]
 async fn a_reconnect_after_a_restore_shows_the_restored_inbox_and_stays_live() {
-    let (mut server, backup) = (Server::start(), tempfile::tempdir().unwrap());
+    let (mut server, backup) = (Server::on_folder(), tempfile::tempdir().unwrap());
     server.send(json!({"id": "kept", "to": "broadcast"})).await;
     server.process.end(Signal::TERM);
     copy_folder(&server.store(), backup.path());

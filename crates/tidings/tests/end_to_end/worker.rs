@@ -12,7 +12,7 @@ use tokio::sync::{Semaphore, mpsc};
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 
-use crate::server::{KEY, Process, Server, tidings};
+use crate::server::Server;
 
 pub const QUICK_RETRIES: &str = r#"queues.q.retry = ["10ms", "10ms", "10ms"]"#;
 
@@ -39,14 +39,6 @@ pub async fn in_time<T>(event: impl Future<Output = T>) -> T {
 
 async fn next<T>(events: &mut mpsc::UnboundedReceiver<T>) -> T {
     in_time(events.recv()).await.unwrap()
-}
-
-/// After [`Process::end`], so that clients find it again.
-pub fn start_on_same_port(server: &mut Server) {
-    let address = server.process.url.strip_prefix("http://").unwrap();
-    let mut serve = tidings(server.folder.path());
-    serve.args(["serve", "--listen", address, "--log", "warn"]).env("TIDINGS_API_KEY", KEY);
-    server.process = Process::start(&mut serve);
 }
 
 pub async fn outcome(server: &Server, id: &str) -> (String, u64) {
@@ -210,7 +202,7 @@ async fn every_message_is_handled_though_the_server_is_killed() {
     gate.add_permits(10_000);
     // The outage, in which the answers have nowhere to go.
     tokio::time::sleep(Duration::from_millis(300)).await;
-    start_on_same_port(&mut server);
+    server.start_on_same_port();
 
     for id in 0..300 {
         assert_eq!(outcome(&server, &id.to_string()).await.0, "delivered");

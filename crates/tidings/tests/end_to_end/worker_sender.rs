@@ -12,7 +12,7 @@ use tidings_client::{
 use tokio::sync::Notify;
 
 use crate::server::Server;
-use crate::worker::{in_time, start_on_same_port};
+use crate::worker::in_time;
 
 /// Notes each batch's size, and loses the answer to the first.
 #[derive(Clone)]
@@ -65,7 +65,7 @@ async fn a_lost_answer_and_a_restart_lose_and_double_nothing() {
     in_time(lossy.failed.notified()).await;
     server.process.end(Signal::KILL);
     in_time(lossy.failed.notified()).await;
-    start_on_same_port(&mut server);
+    server.start_on_same_port();
 
     let ids: HashSet<_> = sends.await.into_iter().map(|id| id.unwrap().to_string()).collect();
     let logged = server.logged("destination=queue:q").await;
