@@ -15,6 +15,8 @@ use crate::reading::{numbers, referred, shelved_items};
 
 impl Commit<'_> {
     pub fn start_erasure(&mut self, recipient: &str) -> Result<Job> {
+        // From the start, since the profile goes to the store before the first slice does.
+        self.set.is_erasure = true;
         self.set.delete_record(Key::profile(recipient))?;
         // Or the next visit would collect the same broadcasts again.
         self.skip_feed(recipient)?;
