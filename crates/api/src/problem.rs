@@ -93,9 +93,13 @@ impl From<Error> for Refusal {
     fn from(error: Error) -> Self {
         let kind = match error {
             Error::Invalid(invalid) => return invalid.into(),
-            Error::Conflict { .. } => Kind::Conflict,
+            Error::Conflict { .. } | Error::NameTaken(_) => Kind::Conflict,
             Error::NotFound { .. } => Kind::NotFound,
-            Error::Busy | Error::Stopped | Error::Store(_) => Kind::Unavailable,
+            Error::Busy
+            | Error::DiskFull
+            | Error::BackupRunning
+            | Error::Stopped
+            | Error::Store(_) => Kind::Unavailable,
             Error::Fault => Kind::Fault,
         };
         Self::new(kind, error)

@@ -254,6 +254,14 @@ impl Delivery {
         self.history.iter().rev().find_map(|attempt| attempt.error.as_deref())
     }
 
+    /// Its last error without what differs from message to message: mailboxes, ids and long numbers.
+    pub fn cause(&self) -> String {
+        let is_particular =
+            |word: &str| word.contains('@') || word.bytes().filter(u8::is_ascii_digit).count() > 4;
+        let words = self.last_error().unwrap_or_default().split_whitespace();
+        words.map(|word| if is_particular(word) { "…" } else { word }).collect::<Vec<_>>().join(" ")
+    }
+
     /// Whether it may be what crashed a worker, and so must be pulled on its own: after two lost
     /// leases, or after one if the next attempt is its last.
     pub fn is_suspect(&self, policy: &Policy) -> bool {

@@ -46,6 +46,8 @@ pub struct Recall {
 pub struct Reach {
     pub collected: i64,
     pub read: i64,
+    /// How many still have an item that they collected.
+    pub held: i64,
 }
 
 impl Reach {
@@ -54,9 +56,10 @@ impl Reach {
         let direct = deliveries.iter().filter(|one| {
             matches!(one.to.route(), Route::Inbox { .. }) && one.status() == Status::Delivered
         });
-        parts.fold(Self { collected: direct.count() as i64, read: 0 }, |sum, part| Self {
+        parts.fold(Self { collected: direct.count() as i64, ..Self::default() }, |sum, part| Self {
             collected: sum.collected + part.collected,
             read: sum.read + part.read,
+            held: sum.held + part.held,
         })
     }
 }

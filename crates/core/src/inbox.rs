@@ -113,6 +113,11 @@ impl Item {
         }
     }
 
+    /// See [`Feed::next_position`](crate::feed::Feed::next_position).
+    pub fn is_from_post(&self) -> bool {
+        self.position.0.is_multiple_of(2)
+    }
+
     /// It is stored under each of these.
     pub fn keys(&self, recipient: &str) -> impl Iterator<Item = Key> {
         let removal = self.remove_at.map(|at| Key::removal(recipient, at, self.message));

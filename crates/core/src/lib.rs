@@ -4,14 +4,17 @@
 
 pub mod ack;
 pub mod address;
+pub mod alert;
 pub mod claim;
 pub mod delivery;
 pub mod feed;
 mod fingerprint;
+pub mod flow;
 pub mod inbox;
 pub mod index;
 pub mod invalid;
 pub mod job;
+pub mod key;
 pub mod lane;
 pub mod limits;
 pub mod log;
@@ -21,6 +24,8 @@ pub mod pace;
 pub mod policy;
 pub mod profile;
 pub mod record;
+pub mod retention;
+pub mod room;
 pub mod service;
 pub mod stored;
 pub mod submission;

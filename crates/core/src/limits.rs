@@ -21,6 +21,7 @@ pub const PAGE_MAX: usize = 1_000;
 /// For each list of ids, or of types, in one request.
 pub const IDS_MAX: usize = 1_000;
 pub const SERVICES_LISTED_MAX: usize = 10_000;
+pub const KEYS_MAX: usize = 1_000;
 pub const POLL_MAX: usize = 100;
 /// For one recipient.
 pub const TOPICS_MAX: usize = 1_000;

@@ -51,6 +51,8 @@ pub struct Selection {
     pub destination: Option<String>,
     pub to: Option<Address>,
     pub message_ids: Option<Vec<String>>,
+    /// Only those whose last error has this cause, as `GET /v1/causes` lists it.
+    pub cause: Option<String>,
     /// Accepted at or after this time.
     pub since: Option<Time>,
     /// Accepted before this time.
@@ -67,6 +69,7 @@ pub struct Filter {
     to: Option<Address>,
     since: Option<Time>,
     until: Option<Time>,
+    cause: Option<String>,
 }
 
 /// A page, newest first.
@@ -91,7 +94,7 @@ impl LogQuery {
         let Self { status, since, until, .. } = *self;
         let statuses = status.map_or(Status::ALL.to_vec(), |status| vec![status]);
         let (destination, to) = (self.destination.as_deref().map(Name::from), self.to.clone());
-        Filter { statuses, destination, to, since, until }.checked()
+        Filter { statuses, destination, to, since, until, cause: None }.checked()
     }
 }
 
@@ -115,7 +118,7 @@ impl Selection {
                 return Err(Invalid::new("status", problem));
             }
         };
-        Filter { statuses, destination, to, since, until }.checked()
+        Filter { statuses, destination, to, since, until, cause: self.cause.clone() }.checked()
     }
 }
 
@@ -138,6 +141,7 @@ impl Filter {
             && self.to.as_ref().is_none_or(|to| to.identity() == delivery.to.identity())
             && self.since.is_none_or(|since| delivery.created_at >= since)
             && self.until.is_none_or(|until| delivery.created_at < until)
+            && self.cause.as_ref().is_none_or(|cause| *cause == delivery.cause())
     }
 
     fn covers(&self, destination: &str) -> bool {

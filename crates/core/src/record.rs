@@ -8,13 +8,16 @@ use compact_str::{ToCompactString, format_compact};
 use serde::{Deserialize, Serialize};
 
 use crate::Name;
+use crate::alert::{Alert, Firing};
 use crate::feed::{Feed, Post, Reach, Recall};
 use crate::inbox::{Inbox, Item, Shelf, Tombstone};
 use crate::index::Order;
 use crate::job::Job;
+use crate::key::ApiKey;
 use crate::lane::Lane;
 use crate::number::Number;
 use crate::profile::Profile;
+use crate::retention::Passes;
 use crate::service::Heard;
 use crate::tally::{Pause, Tally};
 use crate::time::Time;
@@ -42,6 +45,9 @@ pub enum Space {
     Secrets = 7,
     Services = 8,
     Transfer = 9,
+    Retention = 10,
+    Keys = 11,
+    Alerts = 12,
 }
 
 impl Space {
@@ -97,7 +103,7 @@ macro_rules! records {
 
 records!(
     Tally, Pause, Job, Lane, Inbox, Item, Tombstone, Profile, Feed, Post, Recall, Reach, Secret,
-    Heard, Transfer
+    Heard, Transfer, Passes, ApiKey, Firing
 );
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -178,6 +184,19 @@ impl Key {
 
     pub fn transfer() -> Self {
         Self::new(Space::Transfer, "", "")
+    }
+
+    pub fn passes() -> Self {
+        Self::new(Space::Retention, "", "")
+    }
+
+    pub fn api_key(name: &str) -> Self {
+        Self::new(Space::Keys, "", name)
+    }
+
+    pub fn alert(alert: &Alert) -> Self {
+        let destination = alert.destination.as_deref().unwrap_or_default();
+        Self::new(Space::Alerts, "", format_compact!("{}/{destination}", alert.name.as_str()))
     }
 
     pub fn secret(name: &str) -> Self {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::delivery::{State, Status};
+use crate::flow::Flow;
 use crate::number::Number;
 use crate::time::{Span, Time, Timestamp};
 
@@ -21,6 +22,8 @@ pub struct Tally {
     pub number_lead: Span,
     /// No delivery has a higher one.
     pub last_number: Number,
+    /// Boxed, so that the other kinds of record stay small.
+    pub flow: Box<Flow>,
 }
 
 impl Tally {
@@ -31,6 +34,11 @@ impl Tally {
             self.in_flight += change * i64::from(state.is_leased());
             self.blockers += change * i64::from(state == State::Dead { blocks_lane: true });
         }
+    }
+
+    /// For a delivery that has left the log.
+    pub fn forget(&mut self, status: Status) {
+        self.by_status[status as usize] -= 1;
     }
 
     pub fn note_number(&mut self, number: Number, now: Time) {
@@ -44,6 +52,7 @@ impl Tally {
         }
         self.in_flight += other.in_flight;
         self.blockers += other.blockers;
+        self.flow.add(&other.flow);
         self.number_lead = self.number_lead.max(other.number_lead);
         self.last_number = self.last_number.max(other.last_number);
     }

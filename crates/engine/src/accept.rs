@@ -92,6 +92,12 @@ impl Command for Accept {
         if self.is_whole && answers.iter().any(Result::is_err) {
             return Ok(answers);
         }
+        let is_new = |(submission, answer): (&Submission, &Result<Accepted>)| {
+            !submission.is_heartbeat() && answer.as_ref().is_ok_and(|accepted| !accepted.duplicate)
+        };
+        if !commit.set.has_room() && self.submissions.iter().zip(&answers).any(is_new) {
+            return Err(Error::DiskFull);
+        }
         for (submission, answer) in self.submissions.iter().zip(&answers) {
             let Ok(accepted) = answer else { continue };
             commit.note_service(submission)?;

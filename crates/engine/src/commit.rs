@@ -10,6 +10,7 @@ mod jobs;
 mod lanes;
 mod local;
 mod messages;
+mod retention;
 mod serving;
 mod timers;
 mod working_set;
@@ -37,6 +38,8 @@ pub struct Commit<'a> {
     pub policies: &'a Policies,
     /// The one time at which everything in this commit happens.
     pub now: Time,
+    /// A destination that this writer has not met before starts paused.
+    pub pauses_what_is_new: bool,
     /// This writer's tallies, held apart from the other records because every change touches one.
     tallies: HashMap<Name, Tally>,
     /// The lanes that may need a new head.
@@ -64,6 +67,7 @@ impl<'a> Commit<'a> {
             set: WorkingSet::begin(store)?,
             policies,
             now,
+            pauses_what_is_new: false,
             tallies: HashMap::default(),
             unsettled_lanes: HashSet::default(),
             feed_scans: HashMap::default(),
@@ -97,7 +101,7 @@ impl<'a> Commit<'a> {
     pub fn apply(&mut self, number: Number, event: Event) -> Result<bool> {
         let mut before = None;
         let applied = self.set.edit_delivery(number, |delivery| {
-            before = Some(delivery.state);
+            before = Some((delivery.state, delivery.attempts));
             delivery.transition(event, self.policies.of(&delivery.to), self.now)
         })?;
         if applied {
@@ -107,7 +111,8 @@ impl<'a> Commit<'a> {
     }
 
     /// Brings all that depends on a delivery's state in step with it.
-    fn follow_up(&mut self, number: Number, before: Option<State>) -> Result<()> {
+    fn follow_up(&mut self, number: Number, earlier: Option<(State, u32)>) -> Result<()> {
+        let before = earlier.map(|(state, _)| state);
         let delivery = reading::referred(self.set.delivery(number)?)?;
         let (to, message, state) = (delivery.to.clone(), delivery.message, delivery.state);
         let needs_ack = delivery.needs_ack && matches!(state, State::Delivered | State::Placed(_));
@@ -116,6 +121,11 @@ impl<'a> Commit<'a> {
             self.tell_lane(lane, number, before)?;
         }
         self.tally(to.destination())?.observe(before, state);
+        if let Some((tally, delivery)) =
+            self.tallies.get_mut(to.destination()).zip(self.set.delivery(number)?)
+        {
+            tally.flow.observe(earlier, delivery, self.now);
+        }
         timer.into_iter().for_each(|at| self.look_again_at(at));
         if state.status() != Status::Pending {
             self.effects.news.ended.push(message);
@@ -155,8 +165,11 @@ impl<'a> Commit<'a> {
     /// This writer's tally of a destination.
     pub fn tally(&mut self, destination: &str) -> Result<&mut Tally> {
         if !self.tallies.contains_key(destination) {
-            let stored = self.set.record_or_default(&self.set.tally_key(destination))?;
-            self.tallies.insert(destination.into(), stored);
+            let stored = self.set.record::<Tally>(&self.set.tally_key(destination))?.cloned();
+            if stored.is_none() && self.pauses_what_is_new {
+                self.set.put_record(Key::pause(destination), Pause)?;
+            }
+            self.tallies.insert(destination.into(), stored.unwrap_or_default());
         }
         reading::referred(self.tallies.get_mut(destination))
     }
@@ -169,7 +182,7 @@ impl<'a> Commit<'a> {
     }
 
     /// Every destination's counts, over all writers.
-    fn all_tallies(&mut self) -> Result<Tallies> {
+    pub fn all_tallies(&mut self) -> Result<Tallies> {
         self.save_tallies()?;
         reading::tallies(self.set.flushed()?)
     }

@@ -2,6 +2,7 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -161,17 +162,29 @@ impl Committer {
 
     /// A bug met by one group must not end the thread that all later calls need.
     fn try_to_commit(&mut self, group: &mut Group) -> Outcome {
-        catch_unwind(AssertUnwindSafe(|| self.commit(group))).unwrap_or(Err(Error::Fault))
+        let started = Instant::now();
+        let outcome =
+            catch_unwind(AssertUnwindSafe(|| self.commit(group))).unwrap_or(Err(Error::Fault));
+        let mut vitals = self.shared.monitor.vitals.lock();
+        match &outcome {
+            Ok(_) if group.commands.is_empty() && group.waiters.is_empty() => {}
+            Ok(_) => vitals.note_commit(started.elapsed()),
+            Err(Error::Store(StoreError::Conflict)) => vitals.conflicts += 1,
+            Err(_) => vitals.commit_failures += 1,
+        }
+        outcome
     }
 
     fn commit(&mut self, group: &mut Group) -> Outcome {
         let Shared { store, options, .. } = &*self.shared;
         let mut commit = Commit::begin(&**store, &options.policies, (options.clock)())?;
+        commit.pauses_what_is_new = self.shared.pauses_what_is_new.load(Ordering::Relaxed);
         group.commands.iter().for_each(|command| command.announce(&mut commit));
         if group.with_upkeep {
             self.is_in_upkeep = true;
             commit.fire_timers()?;
             commit.ring_alarms()?;
+            commit.trim_log(options.retention)?;
             self.is_in_upkeep = false;
         }
         group.commands.iter_mut().try_for_each(|command| command.run(&mut commit))?;

@@ -1,5 +1,7 @@
 //! How each destination is doing, and pausing one.
 
+use std::sync::atomic::Ordering;
+
 use tidings_core::Name;
 use tidings_core::address::{Address, check_destination, unknown};
 use tidings_core::delivery::Status;
@@ -9,11 +11,11 @@ use tidings_core::log::{Filter, Tallies};
 use tidings_core::record::{Key, Space};
 use tidings_core::tally::{Pause, Tally};
 use tidings_core::time::{Span, Time};
-use tidings_store::Snapshot;
+use tidings_store::{Snapshot, Store};
 
 use crate::commit::Commit;
 use crate::reading::{self, all_referred, numbers};
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, Options, Result};
 
 #[derive(Debug, Clone)]
 pub struct Destination {
@@ -85,6 +87,18 @@ impl Engine {
         Ok(filter)
     }
 
+    pub async fn resume_all(&self) -> Result<Vec<Destination>> {
+        self.shared.pauses_what_is_new.store(false, Ordering::Relaxed);
+        self.change(SLICE, |commit| {
+            for (key, _) in reading::whole_space(commit.set.flushed()?, Space::Pauses)? {
+                set_paused(commit, &key.slot, false)?;
+            }
+            Ok(())
+        })
+        .await?;
+        self.destinations().await
+    }
+
     /// A paused destination's deliveries wait, and spend no attempts.
     pub async fn set_paused(&self, destination: &str, is_paused: bool) -> Result<Destination> {
         check_destination("destination", destination)?;
@@ -94,6 +108,16 @@ impl Engine {
         let all = self.destinations().await?;
         all.into_iter().find(|one| one.name == destination).ok_or(Error::Fault)
     }
+}
+
+/// Runs before the committer does, so that nothing slips out.
+pub(crate) fn pause_all(store: &dyn Store, options: &Options) -> Result<()> {
+    let mut commit = Commit::begin(store, &options.policies, (options.clock)())?;
+    for destination in commit.all_tallies()?.into_keys().chain(options.policies.destinations()) {
+        set_paused(&mut commit, &destination, true)?;
+    }
+    commit.finish()?;
+    Ok(())
 }
 
 fn describe(

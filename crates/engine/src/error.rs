@@ -18,6 +18,14 @@ pub enum Error {
     NotFound { what: &'static str, id: String },
     #[error("Tidings has more work than it can take now; try again")]
     Busy,
+    #[error(
+        "the disk is nearly full, so nothing new is accepted; what is stored is still delivered"
+    )]
+    DiskFull,
+    #[error("name: there is a key named {0:?} already; revoke it, or choose another name")]
+    NameTaken(String),
+    #[error("another backup is under way; try again when it has ended")]
+    BackupRunning,
     #[error("Tidings is stopping; try again")]
     Stopped,
     #[error(transparent)]

@@ -17,7 +17,7 @@ use tidings_store::Snapshot;
 
 use crate::commit::Commit;
 use crate::reading::{self, SLICES_FOR_EACH_SNAPSHOT, all_referred, shelved_items};
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, Result, visit};
 
 #[derive(Debug, Clone)]
 pub struct InboxItem {
@@ -49,6 +49,16 @@ impl Engine {
                 page => return Ok(page),
             }
         }
+    }
+
+    /// A page as it is stored. Unlike a visit, this collects no broadcasts.
+    pub async fn peek(&self, recipient: &str, query: ItemQuery) -> Result<InboxPage> {
+        let (recipient, paging, now) = (visit::checked(recipient)?, query.paging()?, self.now());
+        self.read(move |snapshot| {
+            let visit = visit::load(snapshot, &recipient, now)?;
+            read_page(snapshot, &visit, &query, paging)
+        })
+        .await
     }
 
     pub async fn item(&self, recipient: &str, id: &str) -> Result<InboxItem> {

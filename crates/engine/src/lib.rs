@@ -6,6 +6,9 @@
 //! read use a snapshot of their own.
 
 mod accept;
+mod alerts;
+mod backup;
+mod causes;
 mod command;
 mod commit;
 mod committer;
@@ -16,8 +19,10 @@ mod error;
 mod inbox;
 mod intake;
 mod jobs;
+mod keys;
 mod listeners;
 mod log;
+mod monitor;
 mod news;
 mod options;
 mod queue;
@@ -31,6 +36,7 @@ mod visit;
 mod waiting_room;
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -43,15 +49,19 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+pub use causes::Cause;
 pub use commit::Leased;
 pub use destinations::Destination;
 pub use error::{Error, Result};
 pub use inbox::{InboxItem, InboxPage};
 pub use log::{LogEntry, LogPage, MessageLog};
-pub use options::{Clock, Options};
+pub use monitor::{Sample, Vitals};
+pub use options::{Clock, MemoryGauge, Options};
 pub use stream::{InboxEvent, InboxStream};
 
 use crate::committer::{Committer, Request};
+use crate::keys::KeyRing;
+use crate::monitor::Monitor;
 use crate::news::Waiting;
 
 /// Wake-ups are only hints. Whatever waits also looks for itself this often.
@@ -71,6 +81,12 @@ pub struct Engine {
 struct Shared {
     store: Arc<dyn Store>,
     options: Options,
+    started_at: Time,
+    /// See [`Options::starts_paused`].
+    pauses_what_is_new: AtomicBool,
+    keys: KeyRing,
+    monitor: Monitor,
+    backups: Arc<Semaphore>,
     waiting: Arc<Waiting>,
     stream_seats: Arc<Semaphore>,
     /// Bounds the memory of commands that wait for the committer. One permit is one byte.
@@ -86,14 +102,19 @@ struct Shared {
 }
 
 impl Engine {
-    /// With destinations or sources in the options, call this inside a Tokio runtime.
+    /// Call this inside a Tokio runtime.
     pub fn start(store: Arc<dyn Store>, options: Options) -> Result<Self> {
         // On a thread of its own, because a store may not block inside async code.
         let admitted =
-            std::thread::scope(|scope| scope.spawn(|| transfer::admit_to_serve(&*store)).join());
+            std::thread::scope(|scope| scope.spawn(|| prepare(&*store, &options)).join());
         admitted.map_err(|_| Error::Fault)??;
         let shared = Arc::new(Shared {
             readers: Arc::new(Semaphore::new(store.parallel_reads())),
+            started_at: (options.clock)(),
+            pauses_what_is_new: options.starts_paused.into(),
+            keys: KeyRing::default(),
+            monitor: Monitor::default(),
+            backups: Arc::new(Semaphore::new(1)),
             store,
             options,
             waiting: Arc::default(),
@@ -114,6 +135,7 @@ impl Engine {
         let engine = Self { shared, requests, committer };
         engine.start_dispatchers();
         engine.start_sources();
+        engine.start_monitor();
         Ok(engine)
     }
 
@@ -165,4 +187,12 @@ impl Engine {
         });
         task.await.map_err(|_| Error::Fault)?
     }
+}
+
+fn prepare(store: &dyn Store, options: &Options) -> Result<()> {
+    transfer::admit_to_serve(store)?;
+    if options.starts_paused {
+        destinations::pause_all(store, options)?;
+    }
+    Ok(())
 }

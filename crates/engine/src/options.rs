@@ -7,16 +7,22 @@ use std::time::SystemTime;
 use tidings_core::Name;
 use tidings_core::ack::{ACK, Acked, check_ack_to};
 use tidings_core::address::{Address, Route, unknown};
+use tidings_core::alert::{Alert, AlertName, Thresholds};
 use tidings_core::invalid::Invalid;
 use tidings_core::message::Message;
 use tidings_core::policy::{Policies, Policy};
+use tidings_core::retention;
+use tidings_core::room::Memory;
 use tidings_core::service::Routes;
-use tidings_core::time::Time;
+use tidings_core::submission::Submission;
+use tidings_core::time::{Span, Time};
 
 use crate::connector::{Inlet, Outlet};
 use crate::templates::Templates;
 
 pub type Clock = Arc<dyn Fn() -> Time + Send + Sync>;
+
+pub type MemoryGauge = Arc<dyn Fn() -> Option<Memory> + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Options {
@@ -29,7 +35,13 @@ pub struct Options {
     pub routes: Routes,
     /// By the name of the service, for messages that give none.
     pub ack_to: BTreeMap<String, Address>,
+    /// How long the log keeps a message that has finished, and so its id.
+    pub retention: Span,
+    pub alerts: Thresholds,
+    /// Every destination is paused at the start, and so is each new one, until all are resumed.
+    pub starts_paused: bool,
     pub clock: Clock,
+    pub memory: MemoryGauge,
 }
 
 impl Default for Options {
@@ -41,6 +53,10 @@ impl Default for Options {
             inlets: BTreeMap::new(),
             routes: Routes::default(),
             ack_to: BTreeMap::new(),
+            retention: retention::DEFAULT,
+            alerts: Thresholds::default(),
+            starts_paused: false,
+            memory: Arc::new(|| None),
             clock: Arc::new(|| SystemTime::now().into()),
         }
     }
@@ -82,6 +98,25 @@ impl Options {
             outlet.connector.admit(ack_to.place(), &sample).map_err(refusal)?;
         }
         Ok(())
+    }
+
+    /// Refuses thresholds that make no sense, and addresses to which no alert could be sent.
+    pub fn check_alerts(&self) -> Result<(), Invalid> {
+        self.alerts.check()?;
+        if self.alerts.to.is_empty() {
+            return Ok(());
+        }
+        let alert = Alert {
+            name: AlertName::Disk,
+            destination: None,
+            detail: String::new(),
+            since: Time(0),
+        };
+        let sample = alert.message(&self.alerts.to, true);
+        let objection =
+            Submission::completed(sample, || "sample".into(), |message| self.complete(message))?
+                .objection;
+        objection.map_or(Ok(()), |objection| Err(*objection))
     }
 
     /// Fills in the message's template and lets each connector look at it. Returns the further

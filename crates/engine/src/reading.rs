@@ -63,6 +63,14 @@ pub fn whole_space(snapshot: &mut dyn Snapshot, space: Space) -> Result<Vec<(Key
     Ok(snapshot.scan_records(&[RecordScan::first(space, "", usize::MAX)])?.concat())
 }
 
+pub fn all_of<T: Kept>(snapshot: &mut dyn Snapshot, space: Space) -> Result<Vec<T>> {
+    Ok(whole_space(snapshot, space)?
+        .iter()
+        .filter_map(|(_, record)| T::of(record))
+        .cloned()
+        .collect())
+}
+
 pub fn tallies(snapshot: &mut dyn Snapshot) -> Result<Tallies> {
     let mut tallies = Tallies::new();
     for (key, record) in whole_space(snapshot, Space::Tallies)? {

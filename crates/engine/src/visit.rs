@@ -65,7 +65,7 @@ impl Engine {
     }
 }
 
-fn load<'a>(snapshot: &mut dyn Snapshot, recipient: &'a str, now: Time) -> Result<Visit<'a>> {
+pub fn load<'a>(snapshot: &mut dyn Snapshot, recipient: &'a str, now: Time) -> Result<Visit<'a>> {
     fn pick<T: Kept + Default>(records: &[Option<Record>]) -> T {
         records.iter().flatten().find_map(T::of).cloned().unwrap_or_default()
     }

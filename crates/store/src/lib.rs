@@ -17,6 +17,7 @@ use tidings_core::delivery::Delivery;
 use tidings_core::index::{Entry, Scan, Standing};
 use tidings_core::number::Number;
 use tidings_core::record::{Key, Record, RecordScan};
+use tidings_core::room::Disk;
 use tidings_core::stored::{Head, StoredMessage};
 use tidings_core::time::Time;
 
@@ -37,6 +38,9 @@ pub trait Store: Send + Sync {
 
     /// Tells this writer from others that use the store at the same time.
     fn writer(&self) -> u16;
+
+    /// `None` if the back end cannot find out.
+    fn disk(&self) -> Result<Option<Disk>>;
 
     /// How many snapshots are worth having open at once.
     fn parallel_reads(&self) -> usize {
@@ -94,6 +98,9 @@ pub trait Transaction: Snapshot {
     /// [`AT_ONCE_MAX`](tidings_core::number::AT_ONCE_MAX).
     fn numbers(&mut self, count: usize, now: Time) -> Number;
 
+    /// Whether the disk has room for new messages, besides what it takes to deliver those that it has.
+    fn has_room(&self) -> bool;
+
     fn write(&mut self, changes: &Changes) -> Result<()>;
 
     /// Returns once the writes would survive a power cut.
@@ -109,7 +116,11 @@ pub struct Changes<'a> {
     pub is_erasure: bool,
     /// These replace stored messages.
     pub scrubbed_messages: Vec<&'a StoredMessage>,
+    /// Their ids are free again.
+    pub removed_messages: Vec<&'a Head>,
     pub deliveries: Vec<DeliveryChange<'a>>,
+    /// Each with how it stood when last written.
+    pub removed_deliveries: Vec<(&'a Delivery, Standing)>,
     pub records: Vec<RecordChange<'a>>,
 }
 
@@ -117,6 +128,8 @@ impl Changes<'_> {
     pub fn is_empty(&self) -> bool {
         self.new_messages.is_empty()
             && self.scrubbed_messages.is_empty()
+            && self.removed_messages.is_empty()
+            && self.removed_deliveries.is_empty()
             && self.deliveries.is_empty()
             && self.records.is_empty()
     }

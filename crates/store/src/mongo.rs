@@ -3,6 +3,7 @@
 //! A group of commands is one transaction, and each call of the seam is one round trip in it.
 //! MongoDB finds the conflicts between nodes, so they need not know of each other.
 
+mod disk;
 mod documents;
 mod link;
 mod news;
@@ -12,7 +13,7 @@ mod seat;
 mod setup;
 mod writes;
 
-use std::sync::atomic::{AtomicU16, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
 
 use mongodb::ClientSession;
 use parking_lot::{Mutex, MutexGuard};
@@ -20,6 +21,7 @@ use tidings_core::delivery::Delivery;
 use tidings_core::index::{Entry, List, Scan};
 use tidings_core::number::Number;
 use tidings_core::record::{Key, Record, RecordScan};
+use tidings_core::room::Disk;
 use tidings_core::stored::{Head, StoredMessage};
 use tidings_core::time::Time;
 
@@ -38,6 +40,8 @@ pub struct MongoStore {
     writer: Mutex<Writer>,
     /// The seat's, where a call inside a transaction can read it.
     writer_id: AtomicU16,
+    /// As the last call of [`Store::disk`] found.
+    is_disk_full: AtomicBool,
     presence: Presence,
     news: News,
     link: Link,
@@ -57,6 +61,7 @@ impl MongoStore {
         let store = Self {
             writer_id: seat.id.into(),
             writer: Mutex::new(Writer { session: None, seat }),
+            is_disk_full: false.into(),
             presence: Presence::start(&link),
             news: News::start(&link),
             link,
@@ -87,6 +92,12 @@ impl Store for MongoStore {
         session.begin()?;
         let revision = fastrand::i64(..);
         Ok(Box::new(Writing { session, writer, store: self, revision, is_open: true }))
+    }
+
+    fn disk(&self) -> Result<Option<Disk>> {
+        let disk = disk::fullest(&self.link)?;
+        self.is_disk_full.store(disk.is_some_and(Disk::is_full), Ordering::Relaxed);
+        Ok(disk)
     }
 
     fn writer(&self) -> u16 {
@@ -160,6 +171,10 @@ impl Snapshot for Writing<'_> {
 impl Transaction for Writing<'_> {
     fn numbers(&mut self, count: usize, now: Time) -> Number {
         self.writer.seat.numbers(count, now)
+    }
+
+    fn has_room(&self) -> bool {
+        !self.store.is_disk_full.load(Ordering::Relaxed)
     }
 
     fn write(&mut self, changes: &Changes) -> Result<()> {

@@ -9,6 +9,7 @@ mod connection;
 mod ids;
 mod lists;
 mod records;
+mod space;
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -20,11 +21,13 @@ use tidings_core::delivery::Delivery;
 use tidings_core::index::{Entry, Scan};
 use tidings_core::number::Number;
 use tidings_core::record::{Key, Record, RecordScan};
+use tidings_core::room::Disk;
 use tidings_core::stored::{Head, StoredMessage};
 use tidings_core::time::Time;
 
 use self::blocks::{DELIVERIES, MESSAGES};
 use self::ids::{IdIndex, IdReader, IdWriter};
+use self::space::Ballast;
 use crate::{Changes, Result, Snapshot, Store, StoreError, Transaction};
 
 const FILE: &str = "tidings.db";
@@ -43,6 +46,7 @@ struct Writer {
     db: Connection,
     ids: IdWriter,
     last_number: Number,
+    ballast: Ballast,
 }
 
 impl SqliteStore {
@@ -60,7 +64,9 @@ impl SqliteStore {
                 Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?))
             })?;
         let (ids, id_writer) = IdIndex::open(&db, id_seed as u64)?;
-        let writer = Writer { db, ids: id_writer, last_number: Number(last_number as u64) };
+        let ballast = Ballast::beside(&file);
+        let writer =
+            Writer { db, ids: id_writer, last_number: Number(last_number as u64), ballast };
         Ok(Self {
             idle_readers: Mutex::default(),
             writer: Mutex::new(writer),
@@ -102,14 +108,23 @@ impl Store for SqliteStore {
     }
 
     fn begin(&self) -> Result<Box<dyn Transaction + '_>> {
-        let writer = self.writer.lock();
+        let mut writer = self.writer.lock();
+        let Writer { db, ballast, .. } = &mut *writer;
+        let has_room = ballast.adjust(db, &self.file)?;
         execute(&writer.db, "BEGIN IMMEDIATE")?;
         Ok(Box::new(Writing {
             number_at_start: writer.last_number,
             writer,
             ids: &self.ids,
+            has_room,
+            has_written: false,
+            has_removed: false,
             has_erased: false,
         }))
+    }
+
+    fn disk(&self) -> Result<Option<Disk>> {
+        space::disk(&self.writer.lock().db, &self.file).map(Some)
     }
 
     fn writer(&self) -> u16 {
@@ -203,6 +218,9 @@ struct Writing<'a> {
     writer: MutexGuard<'a, Writer>,
     ids: &'a IdIndex,
     number_at_start: Number,
+    has_room: bool,
+    has_written: bool,
+    has_removed: bool,
     has_erased: bool,
 }
 
@@ -223,7 +241,12 @@ impl Transaction for Writing<'_> {
         first
     }
 
+    fn has_room(&self) -> bool {
+        self.has_room
+    }
+
     fn write(&mut self, changes: &Changes) -> Result<()> {
+        self.has_written = true;
         let Writer { db, ids, .. } = &mut *self.writer;
         for message in &changes.new_messages {
             ids.add(self.ids, &message.head.id, message.head.number);
@@ -236,19 +259,32 @@ impl Transaction for Writing<'_> {
         MESSAGES.write(db, messages.map(|&message| (message.head.number, message)))?;
         let deliveries = changes.deliveries.iter().map(|change| change.delivery);
         DELIVERIES.write(db, deliveries.map(|delivery| (delivery.number, delivery)))?;
-        lists::write(db, &changes.deliveries)?;
+        if !changes.removed_messages.is_empty() {
+            self.has_removed = true;
+            ids.note_removal();
+        }
+        MESSAGES.remove(db, changes.removed_messages.iter().map(|head| head.number))?;
+        DELIVERIES
+            .remove(db, changes.removed_deliveries.iter().map(|(delivery, _)| delivery.number))?;
+        lists::write(db, changes)?;
         records::write(db, &changes.records)
     }
 
     fn commit(mut self: Box<Self>) -> Result<()> {
-        let Writer { db, ids, last_number } = &mut *self.writer;
+        let Writer { db, ids, last_number, .. } = &mut *self.writer;
         if *last_number != self.number_at_start {
             db.prepare_cached("UPDATE meta SET last_number = ?")?
                 .execute([last_number.0 as i64])?;
         }
         let written = ids.write(db, self.ids)?;
+        let is_idle = !self.has_written;
+        let has_shrunk = (self.has_removed || is_idle) && space::give_back(db, !is_idle)?;
         execute(db, "COMMIT")?;
         ids.publish(self.ids, written);
+        if has_shrunk && is_idle {
+            // The file shrinks only at a checkpoint. If a reader is in the way, a later one does it.
+            let _ = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+        }
         Ok(())
     }
 }

@@ -149,14 +149,7 @@ impl<'a> Export<'a> {
 
     fn step_over(&mut self, chunk: &Chunk) {
         self.progress.add(chunk);
-        self.next = match chunk {
-            Chunk::Messages(messages, _) => match messages.last() {
-                Some(last) => Next::Messages(last.head.number.plus(1)),
-                None => Next::Records(None),
-            },
-            Chunk::Records(records) => Next::Records(records.last().map(|(key, _)| key.clone())),
-            Chunk::End => Next::Nothing,
-        };
+        self.next = Next::after(chunk);
     }
 
     fn next_chunk(&self) -> Result<Option<Chunk>> {
@@ -164,7 +157,24 @@ impl<'a> Export<'a> {
         if mark(snapshot)? != Some(Transfer::Export { id: self.header.id }) {
             return Err(TransferError::Outdated);
         }
-        Ok(Some(match &self.next {
+        self.next.read(snapshot)
+    }
+}
+
+impl Next {
+    fn after(chunk: &Chunk) -> Self {
+        match chunk {
+            Chunk::Messages(messages, _) => match messages.last() {
+                Some(last) => Next::Messages(last.head.number.plus(1)),
+                None => Next::Records(None),
+            },
+            Chunk::Records(records) => Next::Records(records.last().map(|(key, _)| key.clone())),
+            Chunk::End => Next::Nothing,
+        }
+    }
+
+    fn read(&self, snapshot: &mut dyn Snapshot) -> Result<Option<Chunk>> {
+        Ok(Some(match self {
             Next::Messages(first) => messages_from(snapshot, *first)?,
             Next::Records(after) => match snapshot.records_after(after.as_ref(), CHUNK_RECORDS)? {
                 records if records.is_empty() => Chunk::End,
@@ -183,8 +193,11 @@ fn start_export(store: &dyn Store, found: Option<Transfer>) -> Result<Header> {
         None => fastrand::i64(..),
     };
     commit(store, &Chunk::End, Some(Transfer::Export { id }))?;
-    let tallies =
-        store.snapshot()?.scan_records(&[RecordScan::first(Space::Tallies, "", usize::MAX)])?;
+    header(&mut *store.snapshot()?, id)
+}
+
+fn header(snapshot: &mut dyn Snapshot, id: i64) -> Result<Header> {
+    let tallies = snapshot.scan_records(&[RecordScan::first(Space::Tallies, "", usize::MAX)])?;
     let mut sum = Tally::default();
     tallies
         .iter()
@@ -192,6 +205,31 @@ fn start_export(store: &dyn Store, found: Option<Transfer>) -> Result<Header> {
         .filter_map(|(_, record)| Tally::of(record))
         .for_each(|one| sum.add(one));
     Ok(Header { format: FORMAT, id, deliveries: sum.total() })
+}
+
+/// Writes what an export would, from one snapshot, and so while the store is served.
+pub fn back_up(store: &dyn Store, output: &mut impl Write) -> Result<()> {
+    let snapshot = &mut *store.snapshot()?;
+    file::write_header(output, &header(snapshot, fastrand::i64(..))?)?;
+    let mut next = Next::Messages(Number(0));
+    while let Some(chunk) = next.read(snapshot)? {
+        file::write(output, &chunk)?;
+        next = Next::after(&chunk);
+    }
+    Ok(())
+}
+
+/// Reads a file to its end, and says what it holds.
+pub fn verify(input: &mut impl Read, report: impl Fn(Progress)) -> Result<Progress> {
+    let (header, _) = file::read_header(input)?;
+    let mut progress = Progress { deliveries_total: header.deliveries, ..Progress::default() };
+    loop {
+        match file::read::<Chunk>(input)?.0 {
+            Chunk::End => return Ok(progress),
+            chunk => progress.add(&chunk),
+        }
+        report(progress);
+    }
 }
 
 fn messages_from(snapshot: &mut dyn Snapshot, first: Number) -> Result<Chunk> {

@@ -11,9 +11,12 @@ use anyhow::{Context, Result};
 use clap::Args;
 use serde::Deserialize;
 use tidings_core::address::Address;
+use tidings_core::alert::Thresholds;
 use tidings_core::message::Sender;
 use tidings_core::policy::Policy;
+use tidings_core::retention;
 use tidings_core::service::Routes;
+use tidings_core::time::Span;
 use tidings_engine::templates::Templates;
 
 use self::section::Section;
@@ -47,6 +50,8 @@ pub struct Config {
     pub listen: String,
     #[serde(skip)]
     pub store: Location,
+    retention: Span,
+    alerts: Thresholds,
     sender: Sender,
     templates: Option<PathBuf>,
     queues: BTreeMap<String, Policy>,
@@ -71,6 +76,8 @@ impl Default for Config {
         Self {
             listen: "127.0.0.1:7470".into(),
             store: Location::default(),
+            retention: retention::DEFAULT,
+            alerts: Thresholds::default(),
             sender: Sender::default(),
             templates: None,
             queues: BTreeMap::new(),

@@ -48,6 +48,7 @@ impl Commit<'_> {
             SLICE,
         );
         let items = shelved_items(self.set.flushed()?, &scans)?;
+        items.iter().for_each(|item| self.set.want_record(self.set.reach_key(item.message)));
         items.iter().try_for_each(|item| self.remove_item(recipient, item))?;
         Ok(Progress { count: items.len(), has_more: items.len() == SLICE })
     }

@@ -88,6 +88,10 @@ impl Commit<'_> {
         before: Option<&Item>,
         after: Option<Item>,
     ) -> Result<()> {
+        let held = |item: Option<&Item>| i64::from(item.is_some_and(Item::is_from_post));
+        if held(before) != held(after.as_ref()) {
+            self.reach(message)?.held += held(after.as_ref()) - held(before);
+        }
         let inbox = self.edit_inbox(recipient)?;
         inbox.observe(before, after.as_ref());
         let inbox = inbox.clone();

@@ -61,9 +61,14 @@ impl Commit<'_> {
 
     fn sweep(&mut self, sweep: &mut Sweep, horizon: Number) -> Result<Progress> {
         let (slice, has_more) = self.next_slice(sweep, horizon)?;
-        let deliveries = self.set.deliveries(&slice)?.into_iter();
-        let matches = deliveries.filter(|one| one.number < horizon && sweep.filter.matches(one));
-        let matches: Vec<Number> = matches.map(|one| one.number).collect();
+        slice.iter().for_each(|&number| self.set.want_delivery(number));
+        let mut matches = Vec::new();
+        for number in slice.into_iter().filter(|number| *number < horizon) {
+            // One that was named by its id may have left the log since.
+            matches.extend(
+                self.set.delivery(number)?.filter(|one| sweep.filter.matches(one)).map(|_| number),
+            );
+        }
         if !sweep.dry_run {
             for &number in &matches {
                 self.apply(number, sweep.action.event())?;

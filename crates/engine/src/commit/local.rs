@@ -123,7 +123,9 @@ impl Commit<'_> {
         known_twice
             .chain(&plan.remove)
             .for_each(|&message| self.set.want_record(Key::item(recipient, message)));
-        plan.collect.iter().for_each(|item| self.set.want_record(self.set.reach_key(item.message)));
+        let touched =
+            plan.collect.iter().map(|item| item.message).chain(plan.remove.iter().copied());
+        touched.for_each(|message| self.set.want_record(self.set.reach_key(message)));
         for item in plan.collect {
             let message = item.message;
             if self.add_item(recipient, item)? {

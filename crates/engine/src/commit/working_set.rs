@@ -24,6 +24,8 @@ pub struct WorkingSet<'a> {
     records: Cache<Key, Tracked<Record, Time>>,
     new_messages: Vec<StoredMessage>,
     scrubbed_messages: Vec<StoredMessage>,
+    removed_messages: Vec<Head>,
+    removed_deliveries: Vec<(Delivery, Standing)>,
     /// Indexes into the caches, of what has changed since the last flush.
     changed_deliveries: Vec<usize>,
     changed_records: Vec<usize>,
@@ -74,6 +76,8 @@ impl<'a> WorkingSet<'a> {
             records: Cache::default(),
             new_messages: Vec::new(),
             scrubbed_messages: Vec::new(),
+            removed_messages: Vec::new(),
+            removed_deliveries: Vec::new(),
             changed_deliveries: Vec::new(),
             changed_records: Vec::new(),
         })
@@ -81,6 +85,10 @@ impl<'a> WorkingSet<'a> {
 
     pub fn numbers(&mut self, count: usize, now: Time) -> Number {
         self.transaction.numbers(count, now)
+    }
+
+    pub fn has_room(&self) -> bool {
+        self.transaction.has_room()
     }
 
     pub fn tally_key(&self, destination: &str) -> Key {
@@ -137,6 +145,19 @@ impl<'a> WorkingSet<'a> {
     pub fn scrub_message(&mut self, message: StoredMessage) {
         self.heads.known.insert(message.head.number, Some(message.head.clone()));
         self.scrubbed_messages.push(message);
+    }
+
+    /// For one that an earlier commit wrote. Its id is free from the next flush on.
+    pub(super) fn remove_message(&mut self, head: Head) {
+        self.heads.known.insert(head.number, None);
+        self.removed_messages.push(head);
+    }
+
+    pub(super) fn remove_delivery(&mut self, number: Number) -> Result<Option<&Delivery>> {
+        let index = self.find_delivery(number)?;
+        let tracked = &mut self.deliveries.known[index];
+        let removed = tracked.value.take().zip(tracked.indexed.take());
+        Ok(removed.map(|removed| &self.removed_deliveries.push_mut(removed).0))
     }
 
     fn find_delivery(&mut self, number: Number) -> Result<usize> {
@@ -276,6 +297,12 @@ impl<'a> WorkingSet<'a> {
             is_erasure: self.is_erasure,
             new_messages: self.new_messages.iter().collect(),
             scrubbed_messages: self.scrubbed_messages.iter().collect(),
+            removed_messages: self.removed_messages.iter().collect(),
+            removed_deliveries: self
+                .removed_deliveries
+                .iter()
+                .map(|(one, before)| (one, *before))
+                .collect(),
             deliveries: deliveries
                 .filter_map(|one| {
                     Some(DeliveryChange { delivery: one.value.as_ref()?, before: one.indexed })
@@ -294,6 +321,8 @@ impl<'a> WorkingSet<'a> {
         }
         self.new_messages.clear();
         self.scrubbed_messages.clear();
+        self.removed_messages.clear();
+        self.removed_deliveries.clear();
         for index in self.changed_deliveries.drain(..) {
             self.deliveries.known[index].mark_stored(standing);
         }

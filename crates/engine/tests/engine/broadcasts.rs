@@ -1,7 +1,6 @@
 //! What a broadcast costs, how long it lasts, and more of them than one slice holds.
 
 use serde_json::json;
-use tidings_core::feed::Reach;
 use tidings_core::record::Key;
 use tidings_core::time::Span;
 use tidings_store::Store;
@@ -49,7 +48,7 @@ async fn a_broadcast_stays_with_who_came_in_time_and_leaves_no_trace_for_the_oth
     tidings.advance(Span::days(365)).await;
     let tidings = tidings.restart().await;
     assert_eq!(tidings.inbox().await, ["notice"]);
-    assert_eq!(tidings.reach("notice").await, Reach { collected: 1, read: 0 });
+    assert_eq!(tidings.reach("notice").await.collected, 1);
 }
 
 #[tokio::test]
@@ -129,7 +128,7 @@ async fn a_deleted_item_does_not_come_back_by_an_address_that_was_paused() {
         tidings.set_paused(paused, false).await;
         assert!(tidings.engine.message("twice", Some(Span::minutes(1))).await.unwrap().has_ended());
         assert_eq!(tidings.inbox().await, NOTHING);
-        assert_eq!(tidings.reach("twice").await, Reach { collected: 1, read: 0 });
+        assert_eq!(tidings.reach("twice").await.collected, 1);
     }
 }
 

@@ -137,7 +137,7 @@ async fn run(steps: Vec<Step>) {
                 let id = recent(&model, pick);
                 let log = tidings.engine.recall(&id.to_string()).await.unwrap();
                 model.recall(id);
-                assert_eq!(log.reach, Some(model.reach(id)), "message {id}");
+                assert_eq!(log.reach.map(|reach| (reach.collected, reach.read)), Some(model.reach(id)), "message {id}");
             }
             Step::Advance(span) => {
                 tidings.advance(span).await;
@@ -223,7 +223,8 @@ async fn compare_list(
 
 async fn compare_reach(tidings: &Fixture, model: &Model) {
     for id in 0..model.sent_count() {
-        assert_eq!(tidings.reach(&id.to_string()).await, model.reach(id), "message {id}");
+        let reach = tidings.reach(&id.to_string()).await;
+        assert_eq!((reach.collected, reach.read), model.reach(id), "message {id}");
     }
 }
 

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use tidings_core::feed::Reach;
 use tidings_core::inbox::{Counts, ItemQuery, Marking};
 use tidings_core::time::{Span, Time};
 
@@ -229,9 +228,10 @@ impl Model {
         }
     }
 
-    pub fn reach(&self, id: usize) -> Reach {
+    /// How many collected it, and how many read it.
+    pub fn reach(&self, id: usize) -> (i64, i64) {
         let sent = &self.sent[id];
-        Reach { collected: sent.collected_by.len() as i64, read: sent.read_by.len() as i64 }
+        (sent.collected_by.len() as i64, sent.read_by.len() as i64)
     }
 
     fn inbox(&mut self, recipient: &str) -> &mut Inbox {

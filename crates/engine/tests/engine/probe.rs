@@ -8,6 +8,7 @@ use tidings_core::delivery::Delivery;
 use tidings_core::index::{Entry, Scan};
 use tidings_core::number::Number;
 use tidings_core::record::{Key, Record, RecordScan};
+use tidings_core::room::Disk;
 use tidings_core::stored::{Head, StoredMessage};
 use tidings_core::time::Time;
 use tidings_store::{Changes, Result, Snapshot, SqliteStore, Store, StoreError, Transaction};
@@ -70,6 +71,10 @@ impl Store for Probe {
         Ok(Box::new(Probed { inner: self.inner.begin()?, probe: self, calls: Vec::new() }))
     }
 
+    fn disk(&self) -> Result<Option<Disk>> {
+        self.inner.disk()
+    }
+
     fn writer(&self) -> u16 {
         self.inner.writer()
     }
@@ -117,6 +122,10 @@ impl Snapshot for Probed<'_> {
 impl Transaction for Probed<'_> {
     noted! {
         write(changes: &Changes) -> ();
+    }
+
+    fn has_room(&self) -> bool {
+        self.inner.has_room()
     }
 
     fn numbers(&mut self, count: usize, now: Time) -> Number {

@@ -66,6 +66,11 @@ pub fn exactly(value: &impl Serialize) -> Result<Document> {
     Ok(serialize_to_raw_document_buf(value)?.try_into()?)
 }
 
+/// Errs towards yes: a part ends at a whole character.
+pub fn has_parts(body_bytes: u32) -> bool {
+    body_bytes as usize > PART_BYTES_MAX / 2
+}
+
 pub fn part_name(message: Number, index: usize) -> String {
     format!("{}/{index}", message.0)
 }

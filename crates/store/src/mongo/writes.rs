@@ -39,9 +39,17 @@ pub fn models(link: &Link, changes: &Changes, revision: i64) -> Result<Vec<Write
         models.replace(MESSAGES, by_number(message.number), documents::exactly(&message)?, false);
     }
     let scrubbed = changes.scrubbed_messages.iter().map(|message| message.head.number);
+    let removed = changes.removed_messages.iter();
+    let long =
+        changes.removed_deliveries.iter().filter(|(one, _)| documents::has_parts(one.body_bytes));
     let parts = scrubbed
+        .chain(long.map(|(one, _)| one.message))
         .flat_map(|number| (0..PARTS_MAX).map(move |index| documents::part_name(number, index)));
     models.delete_all(PARTS, parts.map(Into::into).collect());
+    models.delete_all(IDS, removed.clone().map(|head| (*head.id).into()).collect());
+    models.delete_all(MESSAGES, removed.map(|head| documents::number(head.number)).collect());
+    let removed = changes.removed_deliveries.iter();
+    models.delete_all(DELIVERIES, removed.map(|(one, _)| documents::number(one.number)).collect());
     for change in changes.deliveries.iter().filter(|change| change.before.is_none()) {
         models.insert(DELIVERIES, documents::delivery(change.delivery, revision)?);
     }

@@ -15,6 +15,7 @@ use crate::Result;
 pub struct Blocks {
     select: &'static str,
     upsert: &'static str,
+    delete: &'static str,
     /// A new block is closed at this size: reading one value costs reading its block.
     block_bytes: usize,
 }
@@ -32,6 +33,7 @@ macro_rules! blocks {
                 $table,
                 " VALUES (?, ?) ON CONFLICT DO UPDATE SET block = excluded.block"
             ),
+            delete: concat!("DELETE FROM ", $table, " WHERE last = ?"),
             block_bytes: $block_bytes,
         }
     };
@@ -141,6 +143,27 @@ impl Blocks {
             self.put(db, blocks)?;
         }
         Ok(rest)
+    }
+
+    pub fn remove(&self, db: &Connection, numbers: impl Iterator<Item = Number>) -> Result<()> {
+        let mut numbers: Vec<Number> = numbers.collect();
+        numbers.sort_unstable();
+        let mut rest = numbers.as_slice();
+        while let Some(first) = rest.first() {
+            let mut select = db.prepare_cached(self.select)?;
+            let mut rows = select.query([first.0 as i64])?;
+            let Some(row) = rows.next()? else { break };
+            let last = Number(row.get::<_, i64>(0)? as u64);
+            let mut values = unpack(last, blob(row, 1)?)?;
+            let inside;
+            (inside, rest) = rest.split_at(rest.partition_point(|number| *number <= last));
+            values.retain(|(number, _)| inside.binary_search(number).is_err());
+            let blocks = pack_blocks(&values, usize::MAX)?;
+            drop(rows);
+            db.prepare_cached(self.delete)?.execute([last.0 as i64])?;
+            self.put(db, blocks)?;
+        }
+        Ok(())
     }
 
     fn put(&self, db: &Connection, blocks: Vec<(Number, Vec<u8>)>) -> Result<()> {

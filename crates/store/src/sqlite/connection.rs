@@ -7,6 +7,8 @@ use rusqlite::{Connection, OpenFlags};
 
 use crate::{FORMAT, Result, StoreError};
 
+pub const PAGE_BYTES: u64 = 8_192;
+
 pub fn open_writer(file: &Path) -> Result<Connection> {
     let db = open(file, OpenFlags::default())?;
     let found = db.pragma_query_value(None, "user_version", |row| row.get(0))?;
@@ -14,23 +16,28 @@ pub fn open_writer(file: &Path) -> Result<Connection> {
         return Err(StoreError::Format { found, known: FORMAT });
     }
     // The first two take effect only on an empty file, and only before the journal mode is set.
+    db.pragma_update(None, "page_size", PAGE_BYTES as u32)?;
     db.execute_batch(
-        "PRAGMA page_size = 8192;
-         PRAGMA auto_vacuum = INCREMENTAL;
+        "PRAGMA auto_vacuum = INCREMENTAL;
          PRAGMA journal_mode = WAL;
          PRAGMA synchronous = FULL;
          PRAGMA fullfsync = ON;
          PRAGMA secure_delete = FAST;
          PRAGMA busy_timeout = 200;
-         PRAGMA cache_size = -16384;
-         PRAGMA wal_autocheckpoint = 2048;
-         PRAGMA journal_size_limit = 67108864;",
+         PRAGMA cache_size = -16384;",
     )?;
+    set_log_length(&db, false)?;
     if found == 0 {
         let schema = include_str!("schema.sql");
         db.execute_batch(&format!("BEGIN; {schema} PRAGMA user_version = {FORMAT}; COMMIT;"))?;
     }
     Ok(db)
+}
+
+/// A long write-ahead log makes for few checkpoints, and a short one needs little room.
+pub fn set_log_length(db: &Connection, is_short: bool) -> Result<()> {
+    db.pragma_update(None, "wal_autocheckpoint", if is_short { 32 } else { 2_048 })?;
+    Ok(db.pragma_update(None, "journal_size_limit", 64 << 20)?)
 }
 
 pub fn open_reader(file: &Path) -> Result<Connection> {

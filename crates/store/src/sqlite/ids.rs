@@ -5,7 +5,8 @@
 //! parts. Every so many ids, the part whose turn it is moves its tail into a sorted segment on disk,
 //! so that no commit does much of this work. A start rebuilds the tails from the journal.
 //!
-//! A match is only a candidate: the caller compares the message's id.
+//! A match is only a candidate: the caller compares the message's id. So the pair of a removed
+//! message may stay, until a turn finds its segment mostly out of date, and keeps only the rest.
 
 mod filter;
 mod segment;
@@ -20,7 +21,8 @@ use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use self::segment::{Pair, Segment};
 use super::blob;
-use crate::Result;
+use super::blocks::MESSAGES;
+use crate::{Result, StoreError};
 
 const PARTS: usize = if cfg!(test) { 4 } else { 256 };
 /// A part takes its turn after this many ids. The tails hold half of `PARTS` times this.
@@ -29,6 +31,7 @@ const TURN_IDS: usize = if cfg!(test) { 8 } else { 2_048 };
 const MERGE_WIDTH: usize = 4;
 /// Segments of this level merge no further: a larger merge would stall its commit.
 const LEVEL_MAX: u8 = 3;
+const SAMPLE_PAIRS: usize = 16;
 /// Past this, new segments go without a filter in memory, and lookups in them read a page.
 const FILTER_BYTES_MAX: usize = if cfg!(test) { 1 << 10 } else { 64 << 20 };
 
@@ -67,6 +70,8 @@ pub struct IdWriter {
     uncommitted: Tail,
     next_part: usize,
     ids_since_turn: usize,
+    /// Until a message is removed, no turn need look for what is out of date.
+    has_seen_removal: bool,
 }
 
 /// What a transaction wrote, to take effect in memory if it commits.
@@ -78,6 +83,8 @@ struct Turn {
     part: usize,
     /// How many of the part's segments were not merged into the new one.
     kept: usize,
+    /// One of those that was merged into it all the same, being mostly out of date.
+    pruned: Option<usize>,
     segment: Option<Segment>,
 }
 
@@ -89,8 +96,13 @@ impl IdIndex {
             segments[part % PARTS].push(segment);
             next_part = (part + 1) % PARTS;
         }
-        let mut writer =
-            IdWriter { segments, uncommitted: Tail::new(), next_part, ids_since_turn: 0 };
+        let mut writer = IdWriter {
+            segments,
+            uncommitted: Tail::new(),
+            next_part,
+            ids_since_turn: 0,
+            has_seen_removal: false,
+        };
 
         let mut tails = vec![Tail::new(); PARTS];
         let last_turn =
@@ -166,6 +178,10 @@ impl IdWriter {
         insert(&mut self.uncommitted, Pair { hash: hash(id, index.seed), number });
     }
 
+    pub fn note_removal(&mut self) {
+        self.has_seen_removal = true;
+    }
+
     pub fn forget_uncommitted(&mut self) {
         self.uncommitted.clear();
     }
@@ -200,7 +216,7 @@ impl IdWriter {
         let segments = &self.segments[part];
         let mut kept = segments.len();
         if pairs.is_empty() {
-            return Ok(Turn { part, kept, segment: None });
+            return Ok(Turn { part, kept, pruned: None, segment: None });
         }
         pairs.sort_unstable();
         let mut level = 0;
@@ -213,15 +229,23 @@ impl IdWriter {
         for merged in &segments[kept..] {
             merged.place.take(db, &mut pairs)?;
         }
+        let pruned = (self.has_seen_removal && kept > 0).then(|| fastrand::usize(..kept));
+        let pruned = pruned.map(|index| {
+            Ok::<_, StoreError>(prune(db, &segments[index], &mut pairs)?.then_some(index))
+        });
+        let pruned = pruned.transpose()?.flatten();
         // The stable sort finds the sorted stretches, and only merges them.
         pairs.sort();
-        Ok(Turn { part, kept, segment: Some(Segment::write(db, part, level, &pairs)?) })
+        Ok(Turn { part, kept, pruned, segment: Some(Segment::write(db, part, level, &pairs)?) })
     }
 
     /// Call after the commit and before any answer, so that whoever was answered finds their id.
     pub fn publish(&mut self, index: &IdIndex, written: Written) {
-        for Turn { part, kept, segment } in written.turns {
+        for Turn { part, kept, pruned, segment } in written.turns {
             self.segments[part].truncate(kept);
+            if let Some(index) = pruned {
+                self.segments[part].remove(index);
+            }
             let in_use: usize = self.segments.iter().flatten().map(Segment::filter_bytes).sum();
             self.segments[part]
                 .extend(segment.map(|segment| segment.within(FILTER_BYTES_MAX - in_use)));
@@ -235,6 +259,24 @@ impl IdWriter {
             insert(&mut tails[part_of(pair.hash)].write(), pair);
         }
     }
+}
+
+/// If a sample finds most of a segment out of date, moves the rest of it to `pairs` and returns true.
+fn prune(db: &Connection, segment: &Segment, pairs: &mut Vec<Pair>) -> Result<bool> {
+    let sample = segment.place.sample(db, SAMPLE_PAIRS)?;
+    if still_stored(db, &sample)?.len() * 4 > sample.len() {
+        return Ok(false);
+    }
+    let mut all = Vec::new();
+    segment.place.take(db, &mut all)?;
+    pairs.extend(still_stored(db, &all)?);
+    Ok(true)
+}
+
+fn still_stored(db: &Connection, pairs: &[Pair]) -> Result<Vec<Pair>> {
+    let numbers: Vec<Number> = pairs.iter().map(|pair| pair.number).collect();
+    let found = MESSAGES.read::<()>(db, &numbers)?;
+    Ok(pairs.iter().zip(found).filter_map(|(pair, found)| found.map(|()| *pair)).collect())
 }
 
 #[cfg(test)]

@@ -9,7 +9,7 @@ use tidings_core::index::{Entry, LIST_KINDS, List, Order, Scan};
 use tidings_core::number::Number;
 
 use super::blob;
-use crate::{DeliveryChange, Result};
+use crate::{Changes, Result};
 
 /// Few enough that a row stays inside its page, and that changing one entry stays cheap.
 const ROW_ENTRIES_MAX: usize = 128;
@@ -52,13 +52,19 @@ pub fn scan(db: &Connection, scan: &Scan) -> Result<Vec<Entry>> {
     Ok(found)
 }
 
-pub fn write(db: &Connection, changes: &[DeliveryChange]) -> Result<()> {
+pub fn write(db: &Connection, changes: &Changes) -> Result<()> {
     let mut edits: IndexMap<List, Vec<Edit>, foldhash::fast::RandomState> = IndexMap::default();
     // Neighbours mostly go to the same lists, and a comparison is cheaper than a hash.
     let mut last_used = [[0; 2]; LIST_KINDS];
-    for DeliveryChange { delivery, before } in changes {
+    let changed = changes
+        .deliveries
+        .iter()
+        .map(|one| (one.delivery, one.before, Some(one.delivery.standing())));
+    let removed =
+        changes.removed_deliveries.iter().map(|&(delivery, before)| (delivery, Some(before), None));
+    for (delivery, before, after) in changed.chain(removed) {
         let before = before.map(|standing| delivery.entries(standing)).unwrap_or_default();
-        let after = delivery.entries(delivery.standing());
+        let after = after.map(|standing| delivery.entries(standing)).unwrap_or_default();
         for kind in (0..LIST_KINDS).filter(|&kind| before[kind] != after[kind]) {
             for (placed, is_in) in [(&before[kind], false), (&after[kind], true)] {
                 let Some((list, entry)) = placed else { continue };

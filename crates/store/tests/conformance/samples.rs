@@ -49,11 +49,9 @@ pub fn add(
     let deliveries =
         samples.iter().map(|one| DeliveryChange { delivery: &one.delivery, before: None });
     let changes = Changes {
-        scrubbed_messages: Vec::new(),
-        is_erasure: false,
         new_messages: samples.iter().map(|one| &one.message).collect(),
         deliveries: deliveries.collect(),
-        records: Vec::new(),
+        ..Changes::default()
     };
     transaction.write(&changes).unwrap();
     samples

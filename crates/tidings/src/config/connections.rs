@@ -61,6 +61,8 @@ impl Config {
             templates: self.templates()?,
             routes: self.routes.clone(),
             ack_to: self.ack_to.clone(),
+            retention: self.retention,
+            alerts: self.alerts.clone(),
             ..Options::default()
         };
         let folder = self.file.parent().unwrap_or(Path::new("."));
@@ -97,6 +99,12 @@ impl Config {
                 .check_ack_to(ack_to)
                 .with_context(|| format!("{}: [ack_to] {service}", self.file.display()))?;
         }
+        ensure!(
+            self.retention >= Span::seconds(1),
+            "{}: retention: give 1s or more, such as \"30d\"",
+            self.file.display()
+        );
+        options.check_alerts().with_context(|| format!("{}: [alerts]", self.file.display()))?;
         Ok(options)
     }
 }

@@ -74,6 +74,15 @@ impl Place {
         Ok(unpack(page).filter(|pair| pair.hash == hash).map(|pair| pair.number).collect())
     }
 
+    /// Its first pairs, which are as good as any: hashes have nothing to do with age.
+    pub fn sample(self, db: &Connection, count: usize) -> Result<Vec<Pair>> {
+        let mut select =
+            db.prepare_cached("SELECT pairs FROM id_pages WHERE page >= ? ORDER BY page LIMIT 1")?;
+        let mut rows = select.query([self.page_of(0)])?;
+        let page = rows.next()?.map(|row| blob(row, 0)).transpose()?.unwrap_or_default();
+        Ok(unpack(page).take(count).collect())
+    }
+
     /// Moves the segment's pairs from the disk to the end of `pairs`.
     pub fn take(self, db: &Connection, pairs: &mut Vec<Pair>) -> Result<()> {
         let pages = [self.page_of(0), self.page_of(u64::MAX)];

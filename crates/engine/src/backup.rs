@@ -1,0 +1,42 @@
+//! A copy of the whole store as of one moment, while it is served.
+
+use std::io::{self, Write};
+
+use tidings_store::transfer;
+use tokio::sync::mpsc;
+
+use crate::{Engine, Error, Result};
+
+impl Engine {
+    /// The bytes of a file that an import takes. It holds all that was answered before this call.
+    ///
+    /// One runs at a time. Read it without delay: the store keeps what it replaces until the end.
+    pub fn backup(&self) -> Result<mpsc::Receiver<io::Result<Vec<u8>>>> {
+        let turn =
+            self.shared.backups.clone().try_acquire_owned().map_err(|_| Error::BackupRunning)?;
+        let ((sender, receiver), store) = (mpsc::channel(2), self.shared.store.clone());
+        tokio::task::spawn_blocking(move || {
+            let mut pipe = Pipe(sender);
+            let outcome = transfer::back_up(&*store, &mut pipe);
+            drop(turn);
+            if let Err(error) = outcome {
+                tracing::warn!(%error, "a backup ended early");
+                let _ = pipe.0.blocking_send(Err(io::Error::other(error)));
+            }
+        });
+        Ok(receiver)
+    }
+}
+
+struct Pipe(mpsc::Sender<io::Result<Vec<u8>>>);
+
+impl Write for Pipe {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.blocking_send(Ok(bytes.to_vec())).map_err(|_| io::ErrorKind::BrokenPipe)?;
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}

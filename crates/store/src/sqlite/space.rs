@@ -1,0 +1,86 @@
+//! Keeps room on the disk for delivering what is stored, and gives back what is no longer needed.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+
+use rusqlite::Connection;
+use tidings_core::room::Disk;
+
+use super::connection::PAGE_BYTES;
+use crate::Result;
+
+const BALLAST_BYTES_MAX: u64 = 16 << 20;
+/// Each page that is given back may move another, so one commit gives back only so many.
+const PAGES_GIVEN_BACK_MAX: u64 = 1_024;
+/// So many free pages, and in a busy store an eighth of all, are kept for what comes next.
+const FREE_PAGES_KEPT: u64 = 64;
+
+/// A file that only takes up room, to be deleted when another program fills the disk.
+pub struct Ballast {
+    file: PathBuf,
+    is_there: bool,
+    is_disk_full: bool,
+}
+
+pub fn disk(db: &Connection, file: &Path) -> Result<Disk> {
+    let space = fs4::statvfs(file)?;
+    let (pages, free_pages) = pages(db)?;
+    let (stored_bytes, file_bytes) = (pages * PAGE_BYTES, fs::metadata(file)?.len());
+    // The file grows only at a checkpoint.
+    let still_to_come = stored_bytes.saturating_sub(file_bytes);
+    let free_bytes =
+        (space.available_space() + free_pages * PAGE_BYTES).saturating_sub(still_to_come);
+    Ok(Disk { stored_bytes, free_bytes, total_bytes: space.total_space() })
+}
+
+fn pages(db: &Connection) -> Result<(u64, u64)> {
+    let count = |sql| -> Result<u64> {
+        Ok(db.prepare_cached(sql)?.query_one([], |row| row.get::<_, u32>(0))?.into())
+    };
+    Ok((count("PRAGMA page_count")?, count("PRAGMA freelist_count")?))
+}
+
+/// Call inside a transaction.
+pub fn give_back(db: &Connection, is_busy: bool) -> Result<bool> {
+    let (pages, free_pages) = pages(db)?;
+    let surplus =
+        free_pages.saturating_sub(FREE_PAGES_KEPT.max(if is_busy { pages / 8 } else { 0 }));
+    if surplus > 0 {
+        let mut vacuum = db.prepare(&format!(
+            "PRAGMA incremental_vacuum({})",
+            surplus.min(PAGES_GIVEN_BACK_MAX)
+        ))?;
+        // It frees one page with each step.
+        let mut steps = vacuum.query([])?;
+        while steps.next()?.is_some() {}
+    }
+    Ok(surplus > 0)
+}
+
+impl Ballast {
+    pub fn beside(store: &Path) -> Self {
+        let file = store.with_file_name("ballast");
+        Self { is_there: file.exists(), file, is_disk_full: false }
+    }
+
+    /// Returns whether the disk has room for new messages.
+    pub fn adjust(&mut self, db: &Connection, store: &Path) -> Result<bool> {
+        let disk = disk(db, store)?;
+        let bytes = disk.reserve_bytes().min(BALLAST_BYTES_MAX);
+        // Free pages inside the file are no use to the write-ahead log.
+        let outside = fs4::available_space(store)?;
+        if self.is_there && outside < bytes / 2 {
+            self.is_there = false;
+            let _ = fs::remove_file(&self.file);
+        } else if !self.is_there && outside >= disk.reserve_bytes() + bytes {
+            self.is_there = true;
+            // Not every file system can do this, and the store works without.
+            let _ = File::create(&self.file).and_then(|file| fs4::FileExt::allocate(&file, bytes));
+        }
+        let is_full = disk.is_full() || !self.is_there;
+        if std::mem::replace(&mut self.is_disk_full, is_full) != is_full {
+            super::connection::set_log_length(db, is_full)?;
+        }
+        Ok(!is_full)
+    }
+}
