@@ -76,8 +76,8 @@ impl Tally {
 
     /// The floor for a message that gives no timestamp, so that a clock which steps back does not put
     /// it ahead of those that are still pending.
-    pub fn timestamp_floor(&self) -> Option<Timestamp> {
-        (self.count(Status::Pending) > 0).then_some(self.last_default_timestamp)
+    pub fn last_default_timestamp(&self) -> Timestamp {
+        self.last_default_timestamp
     }
 
     pub fn note_default_timestamp(&mut self, timestamp: Timestamp) {

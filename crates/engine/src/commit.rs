@@ -42,6 +42,7 @@ pub struct Commit<'a> {
     pub pauses_what_is_new: bool,
     /// This writer's tallies, held apart from the other records because every change touches one.
     tallies: HashMap<Name, Tally>,
+    had_pending: HashMap<Name, bool>,
     /// The lanes that may need a new head.
     unsettled_lanes: HashSet<Key>,
     /// What the last visit read.
@@ -69,6 +70,7 @@ impl<'a> Commit<'a> {
             now,
             pauses_what_is_new: false,
             tallies: HashMap::default(),
+            had_pending: HashMap::default(),
             unsettled_lanes: HashSet::default(),
             feed_scans: HashMap::default(),
             timers_are_done: None,

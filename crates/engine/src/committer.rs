@@ -11,19 +11,17 @@ use tidings_store::StoreError;
 
 use crate::command::Queued;
 use crate::commit::{Commit, Effects, Serving};
+use crate::contention::{Contender, PATIENCE, SetAside, back_off};
 use crate::upkeep::Upkeep;
 use crate::waiting_room::{Waiter, WaitingRoom};
 use crate::{Error, Result, SLOW_POLL, Shared};
 
 /// A group takes no more commands past this, so that no commit holds up the next for long.
 const GROUP_BYTES_MAX: usize = 8 << 20;
-/// Longer than a dead node's transaction stays open.
-const CONFLICT_PATIENCE: Duration = Duration::from_secs(8);
-/// Commands get so many tries however long they take, as during an election.
-const COMMAND_TRIES_MIN: u32 = 10;
 /// Pulls then wait for the next group, so that they do not hold it up.
 const PULL_TRIES_MAX: u32 = 3;
-const BACK_OFF_MAX: Duration = Duration::from_millis(200);
+/// While commits keep failing, the log says so this often.
+const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
 
 pub enum Request {
     Command(Box<dyn Queued>),
@@ -40,6 +38,9 @@ pub struct Committer {
     requests: Receiver<Request>,
     waiting_room: WaitingRoom,
     upkeep: Upkeep,
+    set_aside: SetAside,
+    /// When the log last said that a commit failed, unless one has succeeded since.
+    complained_at: Option<Instant>,
     is_in_upkeep: bool,
     is_stopping: bool,
 }
@@ -59,16 +60,28 @@ type Outcome = Result<(Vec<Serving>, Effects)>;
 impl Committer {
     pub fn new(shared: Arc<Shared>, requests: Receiver<Request>) -> Self {
         let (waiting_room, upkeep) = (WaitingRoom::default(), Upkeep::due());
-        Self { shared, requests, waiting_room, upkeep, is_in_upkeep: false, is_stopping: false }
+        Self {
+            shared,
+            requests,
+            waiting_room,
+            upkeep,
+            set_aside: SetAside::default(),
+            complained_at: None,
+            is_in_upkeep: false,
+            is_stopping: false,
+        }
     }
 
     pub fn run(mut self) {
-        while !self.is_stopping {
+        while !self.is_stopping || self.set_aside.wait().is_some() {
             let commands = self.gather();
             let with_upkeep = self.upkeep.wait(self.now()).is_zero();
             let waiters = self.waiting_room.call_up();
             if with_upkeep || !commands.is_empty() || !waiters.is_empty() {
                 self.work_off(Group { commands, waiters, with_upkeep, calls_up: true });
+            }
+            if let Some(contender) = self.set_aside.take_due() {
+                self.insist(contender);
             }
             self.waiting_room.send_away(self.shared.draining.is_cancelled());
         }
@@ -81,8 +94,12 @@ impl Committer {
     /// Waits for work, then takes all that is there. It never waits for a group to fill.
     fn gather(&mut self) -> Vec<Box<dyn Queued>> {
         let for_pulls = self.waiting_room.next_look().saturating_duration_since(Instant::now());
-        let mut next = match self.requests.recv_timeout(for_pulls.min(self.upkeep.wait(self.now())))
-        {
+        let wait = self
+            .set_aside
+            .wait()
+            .into_iter()
+            .fold(for_pulls.min(self.upkeep.wait(self.now())), Duration::min);
+        let mut next = match self.requests.recv_timeout(wait) {
             Ok(request) => Some(request),
             Err(RecvTimeoutError::Timeout) => None,
             Err(RecvTimeoutError::Disconnected) => Some(Request::Stop),
@@ -100,7 +117,7 @@ impl Committer {
                     let mut stirred = self.shared.waiting.stirred_by_peers.lock();
                     stirred.drain().for_each(|queue| self.waiting_room.stir(&queue));
                 }
-                Request::Wake => self.upkeep = Upkeep::due(),
+                Request::Wake => self.upkeep.hasten(),
                 Request::Stop => self.is_stopping = true,
             }
             next = (bytes < GROUP_BYTES_MAX).then(|| self.requests.try_recv().ok()).flatten();
@@ -115,12 +132,14 @@ impl Committer {
         match outcome {
             // Every node finds the same timers and the same ready deliveries. Commands alone seldom conflict.
             Err(Error::Store(StoreError::Conflict)) => {
-                if group.with_upkeep {
-                    self.upkeep.rest(back_off(started.elapsed(), PULL_TRIES_MAX));
+                let Group { commands, waiters, with_upkeep, .. } = group;
+                if !commands.is_empty() {
+                    self.insist(Contender::new(commands));
                 }
-                let Group { commands, waiters, .. } = group;
-                self.insist(Group { commands, ..Group::default() });
-                self.insist(Group { waiters, ..Group::default() });
+                if with_upkeep {
+                    self.keep_up_alone(started.elapsed());
+                }
+                self.serve_alone(waiters);
             }
             // One bad row must not fail every call.
             Err(error) if is_in_upkeep => {
@@ -132,28 +151,50 @@ impl Committer {
         }
     }
 
-    /// Commits a group of commands alone or of pulls alone, through conflicts.
-    fn insist(&mut self, mut group: Group) {
-        if group.commands.is_empty() && group.waiters.is_empty() {
-            return;
-        }
-        let first_try = Instant::now();
-        for tries in 1.. {
+    fn insist(&mut self, mut contender: Contender) {
+        loop {
+            let mut group =
+                Group { commands: std::mem::take(&mut contender.commands), ..Group::default() };
             let started = Instant::now();
             let outcome = self.try_to_commit(&mut group);
-            let is_conflict = matches!(outcome, Err(Error::Store(StoreError::Conflict)));
-            if !is_conflict
-                || (tries >= COMMAND_TRIES_MIN && first_try.elapsed() >= CONFLICT_PATIENCE)
-            {
+            contender.tries += 1;
+            if !is_conflict(&outcome) || contender.must_give_up() {
+                return self.answer(group, outcome);
+            }
+            contender.commands = group.commands;
+            if !contender.is_in_a_race() {
+                return self.set_aside.add(contender);
+            }
+            std::thread::sleep(back_off(started.elapsed(), contender.tries));
+        }
+    }
+
+    /// If this conflicts too, another node is most likely doing the same work.
+    fn keep_up_alone(&mut self, attempt: Duration) {
+        let mut group = Group { with_upkeep: true, ..Group::default() };
+        let outcome = self.try_to_commit(&mut group);
+        self.is_in_upkeep = false;
+        match is_conflict(&outcome) {
+            true => self.upkeep.rest(back_off(attempt, PULL_TRIES_MAX)),
+            false => self.answer(group, outcome),
+        }
+    }
+
+    fn serve_alone(&mut self, waiters: Vec<Waiter>) {
+        if waiters.is_empty() {
+            return;
+        }
+        let mut group = Group { waiters, ..Group::default() };
+        for tries in 1..=PULL_TRIES_MAX {
+            let started = Instant::now();
+            let outcome = self.try_to_commit(&mut group);
+            if !is_conflict(&outcome) {
                 return self.answer(group, outcome);
             }
             std::thread::sleep(back_off(started.elapsed(), tries));
-            if group.commands.is_empty() && tries == PULL_TRIES_MAX {
-                break;
-            }
         }
         for waiter in group.waiters {
-            match Instant::now() < waiter.deadline + CONFLICT_PATIENCE {
+            match Instant::now() < waiter.deadline + PATIENCE {
                 true => self.waiting_room.enter(waiter),
                 false => waiter.answer(Err(StoreError::Conflict.into())),
             }
@@ -204,10 +245,16 @@ impl Committer {
                 effects.stirred.iter().for_each(|queue| self.waiting_room.stir(queue));
                 self.shared.waiting.spread(&effects.news, self.shared.store.peers());
                 self.upkeep.note_commit(group.with_upkeep, effects.next_look);
+                if self.complained_at.take().is_some() {
+                    tracing::info!("commits succeed again");
+                }
                 Ok(())
             }
             Err(error) => {
-                tracing::error!(%error, commands = group.commands.len(), "a commit failed");
+                if self.complained_at.is_none_or(|at| at.elapsed() >= COMPLAIN_EVERY) {
+                    self.complained_at = Some(Instant::now());
+                    tracing::error!(%error, "a commit failed");
+                }
                 group.waiters.into_iter().for_each(|waiter| waiter.answer(Err(error.clone())));
                 if group.with_upkeep {
                     self.upkeep.rest(SLOW_POLL);
@@ -219,10 +266,6 @@ impl Committer {
     }
 }
 
-/// About as long as the winner may still need, and by chance, so that nodes fall out of step.
-fn back_off(attempt: Duration, tries: u32) -> Duration {
-    (attempt + Duration::from_micros(500))
-        .saturating_mul(tries)
-        .min(BACK_OFF_MAX)
-        .mul_f32(fastrand::f32())
+fn is_conflict(outcome: &Outcome) -> bool {
+    matches!(outcome, Err(Error::Store(StoreError::Conflict)))
 }

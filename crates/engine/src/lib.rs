@@ -13,6 +13,7 @@ mod command;
 mod commit;
 mod committer;
 pub mod connector;
+mod contention;
 mod destinations;
 mod dispatcher;
 mod error;
@@ -68,6 +69,9 @@ use crate::news::Waiting;
 const SLOW_POLL: Duration = Duration::from_secs(1);
 /// How long attempts and sources get to finish, after the order to stop.
 const STOP_WAIT: Duration = Duration::from_secs(5);
+
+/// A load balancer that asks whether this node is ready wants its answer soon.
+const CHECK_WAIT: Duration = Duration::from_secs(10);
 
 /// A handle to a running engine. Clones share it, and it runs until [`Engine::stop`].
 #[derive(Clone)]
@@ -159,7 +163,9 @@ impl Engine {
     /// up to one slice of them.
     pub async fn check(&self) -> Result<()> {
         let _ = self.requests.send(Request::Wake);
-        self.change(1, |_| Ok(())).await
+        tokio::time::timeout(CHECK_WAIT, self.change(1, |_| Ok(())))
+            .await
+            .map_err(|_| Error::Busy)?
     }
 
     pub fn templates(&self) -> &templates::Templates {

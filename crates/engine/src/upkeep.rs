@@ -28,6 +28,10 @@ impl Upkeep {
         timer.min(until(self.next_poll)).max(until(self.rests_until))
     }
 
+    pub fn hasten(&mut self) {
+        self.next_poll = Instant::now();
+    }
+
     pub fn rest(&mut self, pause: Duration) {
         self.rests_until = Instant::now() + pause;
     }

@@ -153,7 +153,7 @@ pub struct RecordChange<'a> {
 
 #[derive(Debug, Clone, thiserror::Error)]
 pub enum StoreError {
-    #[error("another Tidings is using {}; stop it, or choose another folder with --store", .0.display())]
+    #[error("another Tidings is using {}; stop it first, or name another store with --store", .0.display())]
     InUse(PathBuf),
     #[error(
         "the store has format {found}, and this Tidings reads format {known}; use the Tidings that wrote it, or a newer one"

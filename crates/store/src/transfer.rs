@@ -5,6 +5,7 @@
 mod file;
 
 use std::io::{Read, Write};
+use std::time::Duration;
 
 use tidings_core::number::Number;
 use tidings_core::record::{Kept, Key, Record, RecordScan, Space};
@@ -76,14 +77,22 @@ impl Progress {
 
 /// Call before a store is served.
 pub fn admit_to_serve(store: &dyn Store) -> Result<(), StoreError> {
+    check_whole(store)?;
+    let is_marked = mark(&mut *store.snapshot()?)?.is_some();
+    if is_marked { commit(store, &Chunk::End, None) } else { Ok(()) }
+}
+
+pub fn check_whole(store: &dyn Store) -> Result<(), StoreError> {
     match mark(&mut *store.snapshot()?)? {
-        None => Ok(()),
-        Some(Transfer::Export { .. }) => commit(store, &Chunk::End, None),
-        Some(Transfer::Import { .. }) => Err(StoreError::Unusable(
-            "an import into this store has not finished; run the same `tidings import` again"
-                .into(),
-        )),
+        Some(Transfer::Import { .. }) => Err(unfinished_import()),
+        _ => Ok(()),
     }
+}
+
+fn unfinished_import() -> StoreError {
+    StoreError::Unusable(
+        "an import into this store has not finished; run the same `tidings import` again".into(),
+    )
 }
 
 /// An export that is under way.
@@ -153,6 +162,10 @@ impl<'a> Export<'a> {
     }
 
     fn next_chunk(&self) -> Result<Option<Chunk>> {
+        // A node that was frozen or cut off may have come back, and it would not remove the mark.
+        if is_served(self.store)? {
+            commit(self.store, &Chunk::End, None)?;
+        }
         let snapshot = &mut *self.store.snapshot()?;
         if mark(snapshot)? != Some(Transfer::Export { id: self.header.id }) {
             return Err(TransferError::Outdated);
@@ -187,7 +200,7 @@ impl Next {
 
 fn start_export(store: &dyn Store, found: Option<Transfer>) -> Result<Header> {
     let id = match found {
-        Some(Transfer::Import { .. }) => return Err(TransferError::OtherImport),
+        Some(Transfer::Import { .. }) => return Err(unfinished_import().into()),
         // Nothing has changed since the last export, so the two files will be the same.
         Some(Transfer::Export { id }) => id,
         None => fastrand::i64(..),
@@ -297,10 +310,18 @@ fn is_empty(snapshot: &mut dyn Snapshot) -> Result<bool> {
 }
 
 fn check_idle(store: &dyn Store) -> Result<()> {
-    match store.peers().map_or(Ok(0), |peers| peers.running())? {
-        0 => Ok(()),
-        _ => Err(TransferError::InUse),
+    // A process that was just killed counts as running for a few seconds.
+    for _ in 0..10 {
+        if !is_served(store)? {
+            return Ok(());
+        }
+        std::thread::sleep(Duration::from_millis(500));
     }
+    Err(TransferError::InUse)
+}
+
+fn is_served(store: &dyn Store) -> Result<bool, StoreError> {
+    Ok(store.peers().map_or(Ok(0), |peers| peers.running())? > 0)
 }
 
 fn mark(snapshot: &mut dyn Snapshot) -> Result<Option<Transfer>, StoreError> {

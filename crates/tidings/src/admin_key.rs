@@ -54,7 +54,7 @@ pub async fn find_or_make(store: &Location, engine: &Engine) -> Result<String> {
     match saved {
         Some(saved) => ensure!(
             saved == key,
-            "{} holds another key than the other nodes use; delete that file, or set {VARIABLE}",
+            "{} holds another key than the other nodes use; set {VARIABLE} on every node to the key that your clients use, or move that file away",
             file.display()
         ),
         None => save(&key, folder)

@@ -109,8 +109,10 @@ impl ConfigArgs {
 fn read(file: &Path) -> Result<Config> {
     let mut root = Section::parse(std::fs::read_to_string(file)?)?;
     let (destinations, sources) = (root.take_named("destinations")?, root.take_named("sources")?);
-    let StoreOf { store } = root.split_off(&["store"]).read()?;
-    let store = Location::new(&store.unwrap_or(Location::default().folder), file)?;
+    let store = match root.split_off(&["store"]).read() {
+        Ok(StoreOf { store }) => Location::new(&store.unwrap_or(Location::default().folder), file)?,
+        Err(error) => Location::unreadable(&error, file),
+    };
     let config = Config { store, destinations, sources, file: file.to_owned(), ..root.read()? };
     for (name, policy) in &config.queues {
         Address::queue(name).check("queues")?;

@@ -2,7 +2,7 @@
 
 use tidings_core::Name;
 use tidings_core::ack::ack_for;
-use tidings_core::delivery::Delivery;
+use tidings_core::delivery::{Delivery, Status};
 use tidings_core::lane::Lane;
 use tidings_core::number::Number;
 use tidings_core::record::Key;
@@ -40,8 +40,10 @@ impl Commit<'_> {
     fn default_timestamp(&mut self, submission: &Submission) -> Result<Timestamp> {
         let mut timestamp = Timestamp(self.now.0);
         for to in submission.to.iter().filter(|to| !to.is_local()) {
-            timestamp =
-                timestamp.max(self.tally(to.destination())?.timestamp_floor().unwrap_or(timestamp));
+            let floor = self.tally(to.destination())?.last_default_timestamp();
+            if floor > timestamp && self.had_pending(to.destination())? {
+                timestamp = floor;
+            }
             if let Some(key) = self.policies.of(to).lane_of(submission, to)
                 && let Some(lane) = self.set.record::<Lane>(&Key::lane(to.destination(), &key))?
             {
@@ -52,6 +54,18 @@ impl Commit<'_> {
             self.tally(to.destination())?.note_default_timestamp(timestamp);
         }
         Ok(timestamp)
+    }
+
+    /// Over all writers, as of the first time that this commit asks. Only a clock that steps back makes it ask.
+    fn had_pending(&mut self, destination: &str) -> Result<bool> {
+        if !self.had_pending.contains_key(destination) {
+            let pending = self
+                .all_tallies()?
+                .get(destination)
+                .map_or(0, |tally| tally.count(Status::Pending));
+            self.had_pending.insert(destination.into(), pending > 0);
+        }
+        Ok(self.had_pending[destination])
     }
 
     pub fn note_service(&mut self, submission: &Submission) -> Result<()> {

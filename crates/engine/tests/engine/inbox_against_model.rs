@@ -137,7 +137,11 @@ async fn run(steps: Vec<Step>) {
                 let id = recent(&model, pick);
                 let log = tidings.engine.recall(&id.to_string()).await.unwrap();
                 model.recall(id);
-                assert_eq!(log.reach.map(|reach| (reach.collected, reach.read)), Some(model.reach(id)), "message {id}");
+                assert_eq!(
+                    log.reach.map(|reach| (reach.collected, reach.read)),
+                    Some(model.reach(id)),
+                    "message {id}"
+                );
             }
             Step::Advance(span) => {
                 tidings.advance(span).await;

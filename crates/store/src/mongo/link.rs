@@ -1,6 +1,7 @@
 //! Blocking calls on the async driver, each bounded in time, and what their errors mean.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use futures_util::future::BoxFuture;
@@ -24,6 +25,7 @@ const ANSWER_WAIT: Duration = Duration::from_secs(30);
 /// An answer is then cut only at MongoDB's 16 MiB.
 const BATCH_DOCUMENTS: u32 = 1 << 20;
 
+const UNAUTHORIZED: i32 = 13;
 const DUPLICATE_KEY: i32 = 11_000;
 const WRITE_CONFLICT: i32 = 112;
 /// Another node took this one for dead, and ended its transaction.
@@ -40,6 +42,10 @@ enum Trouble {
     /// Without the driver's own text, which lists every server, and would reach callers.
     #[error("no primary of MongoDB can be reached")]
     NoPrimary,
+    #[error(
+        "the MongoDB user lacks a privilege: it needs `readWrite` on the database, and `enableSharding` on shards"
+    )]
+    Unauthorized,
     #[error("MongoDB: {0}")]
     Driver(Box<ErrorKind>),
 }
@@ -54,6 +60,8 @@ pub struct Link {
     pub db: Database,
     pub is_sharded: bool,
     pub driver: Driver,
+    /// No primary was found for as long as an election takes. Calls then fail at once, and do not queue up.
+    pub is_cut_off: Arc<AtomicBool>,
 }
 
 impl Driver {
@@ -91,7 +99,16 @@ impl Link {
         &self,
         work: impl Future<Output = Driven<T>> + Send + 'static,
     ) -> Result<T> {
+        self.check_in_touch()?;
         Ok(self.driver.finish(work)??)
+    }
+
+    fn check_in_touch(&self) -> Result<()> {
+        if self.is_cut_off.load(Ordering::Relaxed) {
+            Err(Trouble::NoPrimary.into())
+        } else {
+            Ok(())
+        }
     }
 
     /// Dropping a session may start a task.
@@ -121,6 +138,7 @@ impl<'a> Session<'a> {
         &mut self,
         call: impl FnOnce(Database, &mut ClientSession) -> BoxFuture<'_, Driven<T>> + Send + 'static,
     ) -> Result<T> {
+        self.link.check_in_touch()?;
         let (mut session, db) = (self.take().ok_or(Trouble::SessionLost)?, self.link.db.clone());
         let work = async move {
             let outcome = call(db, &mut session).await.map_err(StoreError::from);
@@ -206,7 +224,9 @@ impl<'a> Session<'a> {
     }
 
     pub fn abort(&mut self) {
-        let _ = self.call(|_, session| session.abort_transaction().into_future().boxed());
+        if self.call(|_, session| session.abort_transaction().into_future().boxed()).is_err() {
+            self.link.let_go(self.inner.take());
+        }
     }
 }
 
@@ -248,6 +268,7 @@ impl From<Error> for StoreError {
                 tracing::debug!(cause = %kind, "a transaction met a conflict");
                 Self::Conflict
             }
+            ErrorKind::Command(error) if error.code == UNAUTHORIZED => Trouble::Unauthorized.into(),
             ErrorKind::Bson(error) => error.into(),
             kind => Trouble::Driver(Box::new(kind)).into(),
         }

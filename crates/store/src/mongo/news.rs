@@ -2,11 +2,11 @@
 //!
 //! A change stream would bring every document that changes, and wait for idle shards.
 
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use futures_util::TryStreamExt;
 use mongodb::Collection;
-use mongodb::bson::doc;
+use mongodb::bson::{DateTime, doc};
 use mongodb::options::{CollectionOptions, CursorType, WriteConcern};
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
@@ -19,11 +19,13 @@ pub const KEPT_BYTES: i32 = 16 << 20;
 /// What does not fit is dropped: the slow poll finds it.
 const WAITING_MAX: usize = 64;
 const PIECE_BYTES_MAX: usize = 4 << 20;
+const LOOK_BACK: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(500);
 
 #[derive(Serialize, Deserialize)]
 struct Piece {
     from: i64,
+    at: DateTime,
     #[serde(with = "serde_bytes")]
     news: Vec<u8>,
 }
@@ -50,7 +52,8 @@ impl News {
 
     pub fn tell(&self, news: Vec<u8>) {
         if news.len() <= PIECE_BYTES_MAX {
-            let _ = self.outgoing.try_send(Piece { from: self.own_name, news });
+            let _ =
+                self.outgoing.try_send(Piece { from: self.own_name, at: DateTime::now(), news });
         }
     }
 
@@ -67,9 +70,10 @@ impl News {
     }
 }
 
-/// Starts with all that is kept, which covers the gap after a failure.
+/// Starts a little in the past, to cover the gap after a failure.
 async fn follow(pieces: &Collection<Piece>, own_name: i64, hear: &Hear) -> Driven<()> {
-    let of_others = doc! {"from": {"$exists": true, "$ne": own_name}};
+    let since = DateTime::from(SystemTime::now() - LOOK_BACK);
+    let of_others = doc! {"from": {"$ne": own_name}, "at": {"$gte": since}};
     let mut cursor = pieces.find(of_others).cursor_type(CursorType::TailableAwait).await?;
     while let Some(piece) = cursor.try_next().await? {
         hear(&piece.news);

@@ -4,6 +4,7 @@
 //! each node shows every second that it runs, and names its session for the others to end.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures_util::TryStreamExt;
@@ -12,8 +13,8 @@ use mongodb::options::{CollectionOptions, WriteConcern};
 use mongodb::{ClientSession, Collection};
 use parking_lot::Mutex;
 
-use super::link::{Driven, Link};
-use crate::Result;
+use super::link::{Driven, Link, PRIMARY_WAIT};
+use crate::{Result, StoreError};
 
 const NODES: &str = "nodes";
 const SHOW_EVERY: Duration = Duration::from_secs(1);
@@ -36,20 +37,26 @@ impl Presence {
             session: Arc::default(),
         };
         let watch = presence.clone();
+        let is_cut_off = link.is_cut_off.clone();
         link.driver.spawn(async move {
             loop {
                 tokio::time::sleep(SHOW_EVERY).await;
                 // Apart, so that a call which hangs on a silent server does not stop the next.
-                let round = tokio::spawn(watch.clone().round());
-                let _ = tokio::time::timeout(SHOW_EVERY * 10, round).await;
+                let round = tokio::spawn(watch.clone().round(is_cut_off.clone()));
+                if tokio::time::timeout(PRIMARY_WAIT - SHOW_EVERY * 2, round).await.is_err() {
+                    is_cut_off.store(true, Ordering::Relaxed);
+                }
             }
         });
         presence
     }
 
-    async fn round(self) {
-        if let Err(error) = async { self.show().await.and(self.end_the_silent().await) }.await {
-            tracing::debug!(error = %error.kind, "cannot look after the other nodes");
+    async fn round(self, is_cut_off: Arc<AtomicBool>) {
+        if self.show().await.is_ok() {
+            is_cut_off.store(false, Ordering::Relaxed);
+            if let Err(error) = self.end_the_silent().await {
+                tracing::warn!(error = %StoreError::from(error), "cannot end the transactions of silent nodes");
+            }
         }
     }
 

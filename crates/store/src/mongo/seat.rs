@@ -67,7 +67,9 @@ impl Seat {
 
     /// Call before a commit. Returns false if another node has the seat now.
     pub fn reserve_what_was_given(&mut self, link: &Link) -> Result<bool> {
-        Ok(self.time < self.reserved_until || self.reserve(link, self.time + RESERVED_AHEAD)?)
+        // Also for a node that gives out no numbers, which would otherwise come to share its counts.
+        let time = self.time.max(SystemTime::now().into());
+        Ok(time < self.reserved_until || self.reserve(link, time + RESERVED_AHEAD)?)
     }
 
     fn reserve(&mut self, link: &Link, until: Time) -> Result<bool> {

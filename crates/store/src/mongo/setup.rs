@@ -1,8 +1,10 @@
 //! Connects, refuses a server that cannot keep the promises, and makes the collections.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mongodb::bson::{Document, doc};
+use mongodb::error::ErrorKind;
 use mongodb::options::{ClientOptions, ReadPreference, WriteConcern};
 use mongodb::{Client, Database};
 use serde::{Deserialize, Serialize};
@@ -49,7 +51,7 @@ pub fn connect(url: &str) -> Result<Link> {
     let db = driver.finish(database(url))??;
     let asked = db.clone();
     let is_sharded = driver.finish(async move { check_server(&asked).await })??;
-    let link = Link { db, is_sharded, driver };
+    let link = Link { db, is_sharded, driver, is_cut_off: Arc::default() };
 
     let meta = link.db.collection::<Meta>(META);
     let (wanted, asked) = (Meta { format: FORMAT, is_sharded }, meta.clone());
@@ -71,7 +73,8 @@ async fn database(url: String) -> Result<Database> {
     let mut options = ClientOptions::parse(&url).await.map_err(|error| {
         let reason = error.kind.to_string();
         // The parser quotes what it takes for a host or an option, which may be part of a password.
-        let may_quote_password = url.contains('@') && !reason.contains("DNS");
+        let may_quote_password =
+            url.contains('@') && !matches!(*error.kind, ErrorKind::DnsResolve { .. });
         StoreError::Unusable(if may_quote_password { BAD_URL.into() } else { reason })
     })?;
     // No URL turns these off: accepted means on the disks of a majority.
@@ -96,7 +99,15 @@ async fn check_server(db: &Database) -> Result<bool> {
     let hello: Hello = match db.run_command(doc! {"hello": 1}).await {
         Ok(answer) => mongodb::bson::deserialize_from_document(answer)?,
         // Whoever starts Tidings is helped by the driver's account of each server.
-        Err(error) => return unusable(&error.kind.to_string()),
+        Err(error) => {
+            let advice = match *error.kind {
+                ErrorKind::Authentication { .. } => {
+                    "check the user, the password, and that `authSource=` in the URL names the database that the user was made in"
+                }
+                _ => "check the hosts and ports, the name after `replicaSet=`, and `tls=`",
+            };
+            return unusable(&format!("{advice}. The driver says: {}", error.kind));
+        }
     };
     let is_sharded = hello.msg.as_deref() == Some("isdbgrid");
     if hello.max_wire_version < WIRE_VERSION_MIN {

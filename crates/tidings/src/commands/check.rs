@@ -6,6 +6,7 @@ use futures_util::future::{join_all, join3};
 use serde::Serialize;
 use serde_json::json;
 use tidings_client::Span;
+use tidings_store::transfer;
 
 use super::output::{Listing, Row, ignore_closed, note};
 use crate::config::{Config, Location};
@@ -43,7 +44,8 @@ impl Check {
         let inlets = inlets.map(|(name, inlet)| self.probe("source", name, inlet.source.check()));
         // Not a folder, which a running server has locked.
         let store = Some(config.store).filter(Location::is_shared);
-        let store = store.map(|store| self.probe("store", "mongodb", try_store(store)));
+        let store =
+            store.map(|store| async { Finding::new("store", "mongodb", try_store(store).await) });
         let (store, outlets, inlets) =
             join3(join_all(store), join_all(outlets), join_all(inlets)).await;
         let findings: Vec<_> =
@@ -73,8 +75,12 @@ impl Check {
     }
 }
 
+/// With the store's own time-out, after which it says why it failed.
 async fn try_store(location: Location) -> Result<String, String> {
-    let opened = tokio::task::spawn_blocking(move || location.open().map(drop)).await;
+    let opened = tokio::task::spawn_blocking(move || -> Result<()> {
+        Ok(transfer::check_whole(&*location.open()?)?)
+    })
+    .await;
     let opened = opened.map_err(|error| error.to_string())?;
     opened.map(|()| "connected, and set up".into()).map_err(|error| error.root_cause().to_string())
 }

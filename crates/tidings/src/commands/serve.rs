@@ -16,6 +16,9 @@ use tracing_subscriber::prelude::*;
 use crate::admin_key;
 use crate::config::{Config, local_url};
 
+/// A little longer than the engine gives attempts that are under way.
+const STOP_WAIT: Duration = Duration::from_secs(7);
+
 #[derive(Args)]
 pub struct Serve {
     /// How much to log: error, warn, info or debug
@@ -85,7 +88,11 @@ async fn serve(config: Config) -> Result<()> {
     let _ = greet(&local_url(&address.to_string()), &config.store.folder, is_empty);
 
     tidings_api::serve(listener, engine.clone(), settings, stop).await;
-    engine.stop().await;
+    if tokio::time::timeout(STOP_WAIT, engine.stop()).await.is_err() {
+        tracing::warn!(
+            "the store does not answer; what it has not confirmed was not answered either"
+        );
+    }
     tracing::info!("stopped");
     Ok(())
 }

@@ -36,6 +36,9 @@ struct Choice {
     ids: Option<Vec<String>>,
     #[command(flatten)]
     filter: Filter,
+    /// Only those that died of this, as `tidings causes` lists it
+    #[arg(long)]
+    cause: Option<String>,
     /// Count them, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -76,7 +79,7 @@ impl Choice {
     fn selection(self, status: Option<Status>) -> Selection {
         let Filter { destination, to, since, until } = self.filter;
         let (message_ids, dry_run) = (self.ids, self.dry_run.then_some(true));
-        Selection { status, destination, to, message_ids, since, until, dry_run }
+        Selection { status, destination, to, message_ids, cause: self.cause, since, until, dry_run }
     }
 }
 

@@ -66,7 +66,7 @@ impl Import {
             Ok(transfer::import(&*config.store.open()?, &mut input, reporter()?)?)
         };
         let moved = import().with_context(|| format!("cannot import {}", self.file.display()))?;
-        note(&summary("Imported", moved));
+        note(&format!("{} The store is in {}.", summary("Imported", moved), config.store));
         Ok(())
     }
 }

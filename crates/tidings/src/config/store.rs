@@ -13,7 +13,8 @@ const DEFAULT_FOLDER: &str = "tidings-data";
 pub struct Location {
     /// Holds the admin key, and without a URL the data too.
     pub folder: PathBuf,
-    url: Option<String>,
+    /// An error if the file names a variable that is not set, which only those who open it need.
+    url: Option<Result<String, String>>,
 }
 
 impl Default for Location {
@@ -32,10 +33,21 @@ impl Location {
             url.is_none_or(is_mongodb),
             "store: give a folder, or a URL that starts with mongodb://"
         );
+        let first_part = text.iter().next().unwrap_or_default().to_string_lossy();
+        let looks_like_a_host = cfg!(unix) && url.is_none() && first_part.contains([':', '@']);
+        ensure!(
+            !looks_like_a_host,
+            "store: a URL starts with mongodb://, and a folder of that name with ./"
+        );
         ensure!(!text.starts_with("~"), "store: only a shell expands `~`; write the whole path");
         let folder =
             beside.with_file_name(if url.is_some() { Path::new(DEFAULT_FOLDER) } else { text });
-        Ok(Self { folder, url: url.map(str::to_owned) })
+        Ok(Self { folder, url: url.map(|url| Ok(url.to_owned())) })
+    }
+
+    pub fn unreadable(error: &anyhow::Error, beside: &Path) -> Self {
+        let url = Some(Err(format!("{}: {error:#}", beside.display())));
+        Self { folder: beside.with_file_name(DEFAULT_FOLDER), url }
     }
 
     pub fn is_shared(&self) -> bool {
@@ -47,10 +59,13 @@ impl Location {
         let open = || -> Result<Arc<dyn Store>> {
             match &self.url {
                 None => Ok(Arc::new(SqliteStore::open(&self.folder)?)),
+                Some(Err(error)) => bail!("{error}"),
                 #[cfg(feature = "mongodb")]
-                Some(url) => Ok(Arc::new(tidings_store::MongoStore::open(url)?)),
+                Some(Ok(url)) => Ok(Arc::new(tidings_store::MongoStore::open(url)?)),
                 #[cfg(not(feature = "mongodb"))]
-                Some(_) => bail!("this build has no MongoDB; build Tidings with `--features full`"),
+                Some(Ok(_)) => {
+                    bail!("this build has no MongoDB; build Tidings with `--features full`")
+                }
             }
         };
         open().with_context(|| format!("cannot open the store in {self}"))
@@ -69,7 +84,8 @@ impl Location {
 impl fmt::Display for Location {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
         match self.url {
-            Some(_) => formatter.write_str("MongoDB"),
+            Some(Ok(_)) => formatter.write_str("MongoDB"),
+            Some(Err(_)) => formatter.write_str("the configuration"),
             None => self.folder.display().fmt(formatter),
         }
     }
