@@ -1,4 +1,7 @@
-//! Lets in only calls that carry the key or, for one inbox, its owner's token.
+//! Lets in only calls that carry a key with their scope or, for one inbox, its owner's token.
+
+mod caller;
+mod scopes;
 
 use axum::RequestExt;
 use axum::extract::{MatchedPath, RawPathParams, Request};
@@ -6,65 +9,85 @@ use axum::http::HeaderValue;
 use axum::http::header::{AUTHORIZATION, CACHE_CONTROL};
 use axum::middleware::Next;
 use axum::response::Response;
-use subtle::ConstantTimeEq;
 
-use crate::App;
+pub use self::caller::{Caller, caller_with_digest, caller_with_key, digest, make_key};
+pub use self::scopes::{name_of, scope_for};
 use crate::problem::{Kind, Refusal, Result};
 use crate::tokens::Grant;
+use crate::{App, connections};
 
-enum Caller {
-    Admin,
-    Recipient(Grant),
+enum Bearer {
+    Key(Caller),
+    Token(Grant),
 }
 
-pub async fn require_key(app: App, request: Request, next: Next) -> Result<Response> {
-    check_key(&app, &request)?;
-    Ok(next.run(request).await)
-}
-
-pub fn check_key(app: &App, request: &Request) -> Result<()> {
-    match identify(app, request)? {
-        Caller::Admin => Ok(()),
-        Caller::Recipient(_) => Err(Refusal::new(
+/// The [`Caller`] goes with the request, as an extension.
+pub async fn require_key(app: App, mut request: Request, next: Next) -> Result<Response> {
+    match identify(&app, &mut request).await? {
+        Bearer::Key(caller) => run_as(&app, caller, request, next).await,
+        Bearer::Token(_) => Err(Refusal::new(
             Kind::Forbidden,
             "a recipient's token does not open this call; it needs a key",
         )),
     }
 }
 
-/// A token's [`Grant`] goes with the request, as an extension.
+/// The [`Caller`], or a token's [`Grant`], goes with the request, as an extension.
 pub async fn require_key_or_token(app: App, mut request: Request, next: Next) -> Result<Response> {
-    if let Caller::Recipient(grant) = identify(&app, &request)? {
-        let path = request.extract_parts::<RawPathParams>().await;
-        if !path.is_ok_and(|path| path.iter().any(|param| param == ("recipient", &grant.recipient)))
-        {
-            return Err(Refusal::new(
-                Kind::Forbidden,
-                "the token is for another recipient's inbox",
-            ));
+    let mut response = match identify(&app, &mut request).await? {
+        Bearer::Key(caller) => run_as(&app, caller, request, next).await?,
+        Bearer::Token(grant) => {
+            let path = request.extract_parts::<RawPathParams>().await;
+            let own = ("recipient", grant.recipient.as_str());
+            if !path.is_ok_and(|path| path.iter().any(|param| param == own)) {
+                return Err(Refusal::new(
+                    Kind::Forbidden,
+                    "the token is for another recipient's inbox",
+                ));
+            }
+            request.extensions_mut().insert(grant);
+            next.run(request).await
         }
-        request.extensions_mut().insert(grant);
-    }
-    let mut response = next.run(request).await;
+    };
     // An inbox must not outlast its owner's visit in a shared browser's cache.
     response.headers_mut().insert(CACHE_CONTROL, HeaderValue::from_static("no-store"));
     Ok(response)
 }
 
-fn identify(app: &App, request: &Request) -> Result<Caller> {
-    let check =
-        |token: &str| app.settings.tokens.check(token, app.engine.now()).map(Caller::Recipient);
-    match (bearer(request), token_in_url(request)) {
-        (Some(key), _) if key.as_bytes().ct_eq(app.settings.admin_key.as_bytes()).into() => {
-            Ok(Caller::Admin)
+async fn run_as(app: &App, caller: Caller, mut request: Request, next: Next) -> Result<Response> {
+    connections::vouch_for(request.extensions());
+    request.extensions_mut().insert(caller.clone());
+    if let Caller::Key(_) = caller {
+        let route = request.extensions().get::<MatchedPath>().map_or("", MatchedPath::as_str);
+        caller.need(scope_for(request.method(), route), "this call")?;
+        if scopes::may_wait(request.method(), route) {
+            return tokio::select! {
+                biased;
+                response = next.run(request) => Ok(response),
+                () = caller.revoked(app.engine.clone()) => {
+                    Err(Refusal::new(Kind::Unauthorized, "the key was revoked"))
+                }
+            };
         }
-        (Some(token), _) => check(token),
-        (None, Some(token)) => check(&token),
-        (None, None) => Err(Refusal::new(
+    }
+    Ok(next.run(request).await)
+}
+
+/// Takes `&mut` because a request is not `Sync`, and this waits.
+async fn identify(app: &App, request: &mut Request) -> Result<Bearer> {
+    let check = |token: &str| app.settings.tokens.check(token, app.engine.now()).map(Bearer::Token);
+    if let Some(secret) = bearer(request) {
+        return match caller_with_key(app, secret).await? {
+            Some(caller) => Ok(Bearer::Key(caller)),
+            None => check(secret),
+        };
+    }
+    check(&token_in_url(request).ok_or_else(|| {
+        Refusal::new(
             Kind::Unauthorized,
             "send the header `Authorization: Bearer` with a key or a token; only /stream takes `?token=`",
-        )),
-    }
+        )
+    })?)
 }
 
 fn bearer(request: &Request) -> Option<&str> {

@@ -1,8 +1,10 @@
 //! The HTTP and gRPC APIs. Each handler decodes, calls the engine, and encodes.
 
 mod auth;
+mod connections;
 mod extract;
 mod grpc;
+mod metrics;
 mod problem;
 mod protobuf;
 mod routes;
@@ -13,7 +15,9 @@ use std::sync::Arc;
 
 use tidings_engine::Engine;
 use tidings_wire::Sender;
+use tokio_util::sync::CancellationToken;
 
+pub use connections::Limits;
 pub use routes::openapi;
 pub use server::serve;
 pub use tokens::Tokens;
@@ -23,11 +27,27 @@ pub struct Settings {
     pub tokens: Tokens,
     /// Fills in what a message's `sender` leaves out.
     pub system_sender: Sender,
+    pub limits: Limits,
 }
 
 struct Context {
     engine: Engine,
     settings: Settings,
+    admin_digest: [u8; 32],
+    seats: connections::Seats,
+    stopping: CancellationToken,
+}
+
+impl Context {
+    fn new(engine: Engine, settings: Settings) -> Self {
+        Self {
+            admin_digest: auth::digest(&settings.admin_key),
+            seats: connections::Seats::new(settings.limits.connections),
+            stopping: CancellationToken::new(),
+            engine,
+            settings,
+        }
+    }
 }
 
 type App = axum::extract::State<Arc<Context>>;

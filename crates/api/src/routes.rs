@@ -1,10 +1,13 @@
 //! All routes, and the OpenAPI description that is generated from them.
 
+mod backup;
 mod destinations;
 mod health;
 mod inbox;
+mod keys;
 mod log;
 mod messages;
+mod monitoring;
 mod queues;
 mod recipients;
 mod stream;
@@ -20,7 +23,7 @@ use axum::{Json, Router, middleware};
 use tidings_wire::{ItemEvent, Problem, RemovedEvent};
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use utoipa::OpenApi;
-use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityScheme};
+use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
 use utoipa::openapi::{Content, Ref, ResponseBuilder};
 use utoipa_axum::router::OpenApiRouter;
 
@@ -45,6 +48,9 @@ fn keyed_routes() -> Routes {
         log::routes(),
         templates::routes(),
         destinations::routes(),
+        keys::routes(),
+        monitoring::routes(),
+        backup::routes(),
     ];
     groups.into_iter().fold(Routes::new(), Routes::merge)
 }
@@ -105,10 +111,18 @@ pub fn openapi() -> utoipa::openapi::OpenApi {
         .description("An error. `detail` names the cause.")
         .content(PROBLEM_JSON, Content::new(Some(Ref::from_schema_name("Problem"))))
         .build();
-    for path in api.paths.paths.values_mut() {
-        let operations =
-            [&mut path.get, &mut path.post, &mut path.put, &mut path.patch, &mut path.delete];
-        for operation in operations.into_iter().flatten() {
+    for (route, path) in &mut api.paths.paths {
+        let operations = [
+            (Method::GET, &mut path.get),
+            (Method::POST, &mut path.post),
+            (Method::PUT, &mut path.put),
+            (Method::PATCH, &mut path.patch),
+            (Method::DELETE, &mut path.delete),
+        ];
+        for (method, operation) in operations {
+            let Some(operation) = operation else { continue };
+            let scope = auth::name_of(auth::scope_for(&method, route));
+            operation.security.get_or_insert(vec![SecurityRequirement::new("key", [scope])]);
             operation.responses.responses.insert("default".to_owned(), problem.clone().into());
         }
     }

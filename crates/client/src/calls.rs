@@ -84,6 +84,37 @@ impl Client {
         answer(self.post(&["destinations", destination, "resume"])?).await
     }
 
+    /// Returns every destination.
+    pub async fn resume_all(&self) -> Result<Vec<Destination>> {
+        Ok(answer::<List<Destination>>(self.post(&["destinations", "resume"])?).await?.items)
+    }
+
+    /// Those that are firing, oldest first.
+    pub async fn alerts(&self) -> Result<Vec<Alert>> {
+        Ok(answer::<List<Alert>>(self.get(&["alerts"])?).await?.items)
+    }
+
+    /// Why deliveries are dead, the most frequent cause first.
+    pub async fn causes(&self) -> Result<Vec<Cause>> {
+        Ok(answer::<List<Cause>>(self.get(&["causes"])?).await?.items)
+    }
+
+    pub async fn keys(&self) -> Result<Vec<KeyInfo>> {
+        Ok(answer::<List<KeyInfo>>(self.get(&["keys"])?).await?.items)
+    }
+
+    /// The answer is the only place where the key is ever shown.
+    pub async fn add_key(&self, name: &str, scopes: &[Scope]) -> Result<NewKey> {
+        let request =
+            KeyRequest { name: name.to_owned(), scopes: scopes.iter().copied().collect() };
+        answer(self.post(&["keys"])?.json(&request)).await
+    }
+
+    /// Once this returns, no node takes the key.
+    pub async fn revoke_key(&self, name: &str) -> Result<KeyInfo> {
+        answer(self.delete(&["keys", name])?).await
+    }
+
     /// Leases ready deliveries, oldest timestamp first.
     pub async fn pull(&self, queue: &str, pull: &Pull) -> Result<Vec<Leased>> {
         let request = self.request(Method::POST, &["queues", queue, "pull"], pull.wait)?.json(pull);

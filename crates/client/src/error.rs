@@ -19,6 +19,8 @@ pub enum Error {
     /// The call may or may not have taken effect.
     #[error("no answer from Tidings")]
     Unreachable(#[from] reqwest::Error),
+    #[error("Tidings stopped sending in the middle of its answer")]
+    Stalled,
     #[error("the server's answer ({status}) is not one of Tidings'")]
     Unreadable { status: u16, source: serde_json::Error },
     /// A [`Sender`](crate::Sender) gave up. Sending the message again with this id doubles nothing.
@@ -46,7 +48,7 @@ impl Error {
             Self::Refused(Problem { status, .. }) | Self::Unreadable { status, .. } => {
                 matches!(status, 408 | 429 | 502..=504)
             }
-            Self::Unconfirmed { .. } => true,
+            Self::Stalled | Self::Unconfirmed { .. } => true,
             #[cfg(feature = "embedded")]
             Self::Embedded(tidings_engine::Error::Busy | tidings_engine::Error::Store(_)) => true,
             _ => false,

@@ -12,6 +12,7 @@
 
 mod backend;
 mod backoff;
+mod backup;
 mod calls;
 #[cfg(feature = "embedded")]
 pub mod embedded;
@@ -21,6 +22,7 @@ mod transport;
 mod worker;
 
 pub use backend::Backend;
+pub use backup::Backup;
 pub use calls::Swept;
 #[cfg(feature = "embedded")]
 pub use embedded::Embedded;

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use reqwest::header::{AUTHORIZATION, HeaderValue};
-use reqwest::{Method, RequestBuilder, Url};
+use reqwest::{Method, RequestBuilder, Response, Url};
 use serde::de::DeserializeOwned;
 use tidings_wire::Span;
 
@@ -75,12 +75,20 @@ impl Client {
 }
 
 pub(crate) async fn answer<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+    json(accepted(request).await?).await
+}
+
+/// The response to a call that succeeded, with its body still to read.
+pub(crate) async fn accepted(request: RequestBuilder) -> Result<Response> {
     let response = request.send().await?;
-    let status = response.status();
-    let body = response.bytes().await?;
-    let unreadable = |source| Error::Unreadable { status: status.as_u16(), source };
-    if !status.is_success() {
-        return Err(serde_json::from_slice(&body).map_or_else(unreadable, Error::Refused));
+    if response.status().is_success() {
+        return Ok(response);
     }
-    serde_json::from_slice(&body).map_err(unreadable)
+    Err(Error::Refused(json(response).await?))
+}
+
+async fn json<T: DeserializeOwned>(response: Response) -> Result<T> {
+    let status = response.status().as_u16();
+    serde_json::from_slice(&response.bytes().await?)
+        .map_err(|source| Error::Unreadable { status, source })
 }

@@ -5,6 +5,7 @@
 
 mod inbox;
 mod json;
+mod key;
 mod log;
 mod message;
 pub mod protobuf;
@@ -19,17 +20,20 @@ pub use inbox::{
     TokenRequest, WithCounts,
 };
 pub use json::{JsonError, from_json};
+pub use key::{KeyInfo, KeyRequest, NewKey};
 pub use log::{
-    Cancelled, Delivery, Destination, Health, Job, JobStatus, MessageStatus, Replayed, Service,
-    Started,
+    Cancelled, Cause, Delivery, Destination, Health, Job, JobStatus, MessageStatus, Replayed,
+    Service, Started,
 };
 pub use message::{Batch, BatchResults, Received};
 pub use queue::{Leased, Pulled, PulledJson, Settled};
 pub use template::{Preview, Rendered};
 pub use tidings_core::address::Address;
+pub use tidings_core::alert::{Alert, AlertName};
 pub use tidings_core::claim::{Failure, Pull, Settle};
 pub use tidings_core::delivery::{Attempt, Outcome, Status};
 pub use tidings_core::inbox::{Counts, ItemQuery, Mark};
+pub use tidings_core::key::Scope;
 pub use tidings_core::log::{LogQuery, Selection};
 pub use tidings_core::message::{Attachment, Binary, Image, Message, Sender};
 pub use tidings_core::profile::ProfilePatch;

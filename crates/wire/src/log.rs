@@ -5,7 +5,7 @@ use serde_json::value::RawValue;
 use tidings_core::delivery::{self, State};
 use tidings_core::feed::Reach;
 use tidings_core::job;
-use tidings_core::stored::{Damaged, StoredMessage};
+use tidings_core::stored::StoredMessage;
 use tidings_core::tally::Tally;
 use utoipa::ToSchema;
 
@@ -76,16 +76,21 @@ impl MessageStatus {
     ) -> Self {
         let received = Received::try_from(stored);
         let damaged = received.is_err();
-        let message = received.unwrap_or_else(|Damaged| Received {
+        let Self { message, deliveries, .. } = Self::without_content(stored, deliveries);
+        let (collected, read) = reach.map(|reach| (reach.collected, reach.read)).unzip();
+        Self { message: received.unwrap_or(message), damaged, collected, read, deliveries }
+    }
+
+    pub fn without_content(stored: &StoredMessage, deliveries: Vec<delivery::Delivery>) -> Self {
+        let message = Received {
             id: stored.head.id.to_string(),
             timestamp: stored.head.timestamp.0,
             to: deliveries.iter().map(|delivery| delivery.to.clone()).collect(),
             ..Received::default()
-        });
+        };
         let deliveries =
             deliveries.into_iter().map(|one| Delivery::new(&message.id, one)).collect();
-        let (collected, read) = reach.map(|reach| (reach.collected, reach.read)).unzip();
-        Self { message, damaged, collected, read, deliveries }
+        Self { message, damaged: false, collected: None, read: None, deliveries }
     }
 }
 
@@ -107,6 +112,21 @@ impl<'de> Deserialize<'de> for MessageStatus {
             serde_json::from_str(json.get()).map_err(de::Error::custom)?;
         Ok(Self { message, damaged, collected, read, deliveries })
     }
+}
+
+/// The dead deliveries of one destination that died for the same reason.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Cause {
+    pub destination: String,
+    /// As a replay or a cancel takes it.
+    pub cause: String,
+    pub count: u64,
+    /// The destination has more dead deliveries than were looked at.
+    pub at_least: bool,
+    /// The message that was accepted last.
+    pub example_id: String,
+    pub example_error: String,
+    pub last_died_at: Time,
 }
 
 #[derive(Debug, Clone, Copy, Serialize, Deserialize, ToSchema)]

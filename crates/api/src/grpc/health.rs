@@ -1,14 +1,16 @@
 //! The standard health service. It says what `/readyz` says.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::stream::{self, BoxStream, StreamExt};
-use tidings_engine::Engine;
 use tokio::sync::Semaphore;
 use tonic::{Request, Response, Result, Status};
 use tonic_health::pb::health_check_response::ServingStatus;
 use tonic_health::pb::health_server::Health;
 use tonic_health::pb::{HealthCheckRequest, HealthCheckResponse};
+
+use crate::Context;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -16,12 +18,12 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 static WATCHERS: Semaphore = Semaphore::const_new(256);
 
 #[derive(Clone)]
-pub struct Readiness(pub Engine);
+pub struct Readiness(pub Arc<Context>);
 
 impl Readiness {
     async fn of(&self, service: &str) -> HealthCheckResponse {
         let status = match service {
-            "" | super::SERVICE if self.0.check().await.is_ok() => ServingStatus::Serving,
+            "" | super::SERVICE if self.0.engine.check().await.is_ok() => ServingStatus::Serving,
             "" | super::SERVICE => ServingStatus::NotServing,
             _ => ServingStatus::ServiceUnknown,
         };
@@ -61,6 +63,7 @@ impl Health for Readiness {
                 tokio::time::sleep(WATCH_INTERVAL).await;
             }
         });
+        let changes = changes.take_until(self.0.stopping.clone().cancelled_owned());
         Ok(Response::new(changes.inspect(move |_| _ = &seat).boxed()))
     }
 }

@@ -4,7 +4,7 @@ use utoipa_axum::routes;
 
 use super::Routes;
 use crate::App;
-use crate::extract::{NoQuery, Path};
+use crate::extract::{Body, NoQuery, Nothing, Path};
 use crate::problem::Result;
 
 pub fn routes() -> Routes {
@@ -12,6 +12,7 @@ pub fn routes() -> Routes {
         .routes(routes!(list_destinations))
         .routes(routes!(pause))
         .routes(routes!(resume))
+        .routes(routes!(resume_all))
         .routes(routes!(list_services))
 }
 
@@ -36,6 +37,15 @@ async fn pause(app: App, _: NoQuery, Path(name): Path<String>) -> Result<Json<De
     responses((status = 200, body = Destination)))]
 async fn resume(app: App, _: NoQuery, Path(name): Path<String>) -> Result<Json<Destination>> {
     Ok(Json(shown(app.engine.set_paused(&name, false).await?)))
+}
+
+/// Resume every destination
+///
+/// Also ends `serve --paused`, so that new queues no longer start paused.
+#[utoipa::path(post, path = "/v1/destinations/resume", tag = "Destinations",
+    responses((status = 200, body = List<Destination>)))]
+async fn resume_all(app: App, _: Body<Nothing>) -> Result<Json<List<Destination>>> {
+    Ok(Json(List { items: app.engine.resume_all().await?.into_iter().map(shown).collect() }))
 }
 
 /// List the services that have sent, and when each was last heard

@@ -4,17 +4,20 @@ use axum::http::header::LOCATION;
 use axum::response::{IntoResponse, Response};
 use serde::Serialize;
 use tidings_core::job::{self, Action};
-use tidings_wire::{Cancelled, Delivery, Job, LogQuery, Page, Replayed, Selection, Started, Wait};
+use tidings_wire::{
+    Cancelled, Cause, Delivery, Job, List, LogQuery, Page, Replayed, Selection, Started, Wait,
+};
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::App;
-use crate::extract::{Body, Path, Query};
+use crate::extract::{Body, NoQuery, Path, Query};
 use crate::problem::Result;
 
 pub fn routes() -> Routes {
     Routes::new()
         .routes(routes!(list_deliveries))
+        .routes(routes!(list_causes))
         .routes(routes!(replay))
         .routes(routes!(cancel))
         .routes(routes!(get_job))
@@ -28,6 +31,23 @@ async fn list_deliveries(app: App, Query(query): Query<LogQuery>) -> Result<Json
     let items =
         page.entries.into_iter().map(|entry| Delivery::new(&entry.message_id, entry.delivery));
     Ok(Json(Page { items: items.collect(), next: page.next.map(|next| next.to_string()) }))
+}
+
+/// Group dead deliveries by cause, the most frequent first
+///
+/// Looks at the newest 10,000 of each destination.
+#[utoipa::path(get, path = "/v1/causes", tag = "Send log", responses((status = 200, body = List<Cause>)))]
+async fn list_causes(app: App, _: NoQuery) -> Result<Json<List<Cause>>> {
+    let causes = app.engine.causes_of_death().await?.into_iter().map(|one| Cause {
+        destination: one.destination.into(),
+        cause: one.cause,
+        count: one.count,
+        at_least: one.is_at_least,
+        example_id: one.example_id.to_string(),
+        example_error: one.example_error,
+        last_died_at: one.last_died_at,
+    });
+    Ok(Json(List { items: causes.collect() }))
 }
 
 /// Start dead deliveries afresh

@@ -1,14 +1,15 @@
-use axum::Json;
 use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Response};
+use axum::{Extension, Json};
 use prost::Message as _;
 use tidings_core::invalid::Invalid;
 use tidings_wire::protobuf::{self, v1};
-use tidings_wire::{Accepted, Batch, BatchResults, Message, MessageStatus, Wait};
+use tidings_wire::{Accepted, Batch, BatchResults, Message, MessageStatus, Scope, Wait};
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::App;
+use crate::auth::Caller;
 use crate::extract::{NoQuery, Path, Query};
 use crate::problem::Result;
 use crate::protobuf::{EitherBody, Protobuf, Wanted};
@@ -33,6 +34,7 @@ pub fn routes() -> Routes {
     ))]
 async fn send(
     app: App,
+    Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     wanted: Wanted,
     body: EitherBody,
@@ -47,6 +49,7 @@ async fn send(
         }
         message.id = Some(key.to_owned());
     }
+    caller.may_reach(&message.to)?;
     let accepted = app.engine.send(message).await?;
     // A producer of bare messages may know nothing of `tidings.v1`.
     let answer = if wanted.asks_for_protobuf {
@@ -67,6 +70,7 @@ async fn send(
     ))]
 async fn send_batch(
     app: App,
+    Extension(caller): Extension<Caller>,
     headers: HeaderMap,
     wanted: Wanted,
     body: EitherBody,
@@ -81,6 +85,7 @@ async fn send_batch(
             message.id.get_or_insert_with(|| format!("{key}:{index}"));
         }
     }
+    caller.may_reach(messages.iter().flat_map(|message| &message.to))?;
     let results = app.engine.send_batch(messages).await?;
     let status = status_of(results.iter().all(|accepted| accepted.duplicate));
     if wanted.is_protobuf {
@@ -114,9 +119,22 @@ async fn get_message(
 /// Recall a message
 ///
 /// Cancels its pending and dead deliveries, and takes it back from inboxes. Its id stays taken.
+/// The answer has its content only for a key with the scope `read`.
 #[utoipa::path(delete, path = "/v1/messages/{id}", tag = "Send log", params(("id" = String, Path)),
     responses((status = 200, body = MessageStatus)))]
-async fn recall(app: App, _: NoQuery, Path(id): Path<String>) -> Result<Json<MessageStatus>> {
+async fn recall(
+    app: App,
+    Extension(caller): Extension<Caller>,
+    _: NoQuery,
+    Path(id): Path<String>,
+) -> Result<Json<MessageStatus>> {
+    if !caller.opens(Scope::Broadcast) {
+        let log = app.engine.message(&id, None).await?;
+        caller.may_reach(log.deliveries.iter().map(|delivery| &delivery.to))?;
+    }
     let log = app.engine.recall(&id).await?;
+    if !caller.opens(Scope::Read) {
+        return Ok(Json(MessageStatus::without_content(&log.message, log.deliveries)));
+    }
     Ok(Json(MessageStatus::new(&log.message, log.deliveries, log.reach)))
 }
