@@ -2,6 +2,7 @@
 
 mod auth;
 mod connections;
+mod console;
 mod extract;
 mod grpc;
 mod metrics;
@@ -18,6 +19,7 @@ use tidings_wire::Sender;
 use tokio_util::sync::CancellationToken;
 
 pub use connections::Limits;
+pub use console::login_link;
 pub use routes::openapi;
 pub use server::serve;
 pub use tokens::Tokens;

@@ -87,6 +87,7 @@ pub fn router(context: Arc<Context>) -> Router {
     Router::from(keyed.merge(open_routes()))
         .merge(own_inbox)
         .merge(grpc::routes(&context))
+        .merge(crate::console::routes(&context))
         .route("/openapi.json", get(async || Json(openapi())))
         .fallback(async |uri: Uri| {
             Refusal::new(
