@@ -16,6 +16,19 @@ export interface components {
         };
         /** @description Such as `inbox:alice`, `broadcast`, `topic:ops` or `queue:chat`. */
         Address: string;
+        Alert: {
+            /** @description Null for one about the whole server. */
+            destination?: string | null;
+            /** @description What is wrong, for people. */
+            detail: string;
+            name: components["schemas"]["AlertName"];
+            since: components["schemas"]["Time"];
+        };
+        /**
+         * @description Each is called as its setting is.
+         * @enum {string}
+         */
+        AlertName: "retry_rate" | "dead_per_minute" | "memory" | "disk" | "backlog" | "unpulled" | "down";
         Attachment: {
             content: components["schemas"]["Binary"];
             /** @description Default: `application/octet-stream`. */
@@ -49,6 +62,20 @@ export interface components {
         Cancelled: {
             /** Format: int64 */
             cancelled: number;
+        };
+        /** @description The dead deliveries of one destination that died for the same reason. */
+        Cause: {
+            /** @description The destination has more dead deliveries than were looked at. */
+            at_least: boolean;
+            /** @description As a replay or a cancel takes it. */
+            cause: string;
+            /** Format: int64 */
+            count: number;
+            destination: string;
+            example_error: string;
+            /** @description The message that was accepted last. */
+            example_id: string;
+            last_died_at: components["schemas"]["Time"];
         };
         /** @description Of the items that are not archived. */
         Counts: {
@@ -174,6 +201,17 @@ export interface components {
         };
         /** @enum {string} */
         JobStatus: "running" | "done";
+        /** @description All that can be told of a key once it is made. */
+        KeyInfo: {
+            created_at: components["schemas"]["Time"];
+            name: string;
+            scopes: components["schemas"]["Scope"][];
+        };
+        KeyRequest: {
+            /** @description What to list and revoke it by. */
+            name: string;
+            scopes: components["schemas"]["Scope"][];
+        };
         Leased: {
             /**
              * Format: int32
@@ -189,6 +227,31 @@ export interface components {
         };
         /** @description A duration, or whole seconds as OAuth has it. */
         Lifetime: components["schemas"]["Span"] | number;
+        List_Alert: {
+            items: {
+                /** @description Null for one about the whole server. */
+                destination?: string | null;
+                /** @description What is wrong, for people. */
+                detail: string;
+                name: components["schemas"]["AlertName"];
+                since: components["schemas"]["Time"];
+            }[];
+        };
+        List_Cause: {
+            items: {
+                /** @description The destination has more dead deliveries than were looked at. */
+                at_least: boolean;
+                /** @description As a replay or a cancel takes it. */
+                cause: string;
+                /** Format: int64 */
+                count: number;
+                destination: string;
+                example_error: string;
+                /** @description The message that was accepted last. */
+                example_id: string;
+                last_died_at: components["schemas"]["Time"];
+            }[];
+        };
         List_Destination: {
             items: {
                 /** Format: int64 */
@@ -216,6 +279,13 @@ export interface components {
                  * @description Not ended yet: delayed, waiting or in flight.
                  */
                 pending: number;
+            }[];
+        };
+        List_KeyInfo: {
+            items: {
+                created_at: components["schemas"]["Time"];
+                name: string;
+                scopes: components["schemas"]["Scope"][];
             }[];
         };
         List_Service: {
@@ -300,6 +370,13 @@ export interface components {
              * @description How many of those marked it read.
              */
             read?: number | null;
+        };
+        NewKey: {
+            created_at: components["schemas"]["Time"];
+            /** @description The secret. It is shown this once. */
+            key: string;
+            name: string;
+            scopes: components["schemas"]["Scope"][];
         };
         /** @enum {string} */
         Outcome: "delivered" | "failed" | "rejected" | "lease_expired" | "down";
@@ -427,8 +504,12 @@ export interface components {
             /** Format: int64 */
             replayed: number;
         };
+        /** @enum {string} */
+        Scope: "send" | "broadcast" | "work" | "inbox" | "read" | "admin";
         /** @description Which deliveries to replay or cancel. At least one condition is required, and all must hold. */
         Selection: {
+            /** @description Only those whose last error has this cause, as `GET /v1/causes` lists it. */
+            cause?: string | null;
             /** @description Such as `inbox` or `queue:chat`. */
             destination?: string | null;
             /** @description Count them, and change nothing. */
@@ -504,12 +585,15 @@ export interface components {
 }
 export type Accepted = components['schemas']['Accepted'];
 export type Address = components['schemas']['Address'];
+export type Alert = components['schemas']['Alert'];
+export type AlertName = components['schemas']['AlertName'];
 export type Attachment = components['schemas']['Attachment'];
 export type Attempt = components['schemas']['Attempt'];
 export type Batch = components['schemas']['Batch'];
 export type BatchResults = components['schemas']['BatchResults'];
 export type Binary = components['schemas']['Binary'];
 export type Cancelled = components['schemas']['Cancelled'];
+export type Cause = components['schemas']['Cause'];
 export type Counts = components['schemas']['Counts'];
 export type Delivery = components['schemas']['Delivery'];
 export type Destination = components['schemas']['Destination'];
@@ -522,14 +606,20 @@ export type Item = components['schemas']['Item'];
 export type ItemEvent = components['schemas']['ItemEvent'];
 export type Job = components['schemas']['Job'];
 export type JobStatus = components['schemas']['JobStatus'];
+export type KeyInfo = components['schemas']['KeyInfo'];
+export type KeyRequest = components['schemas']['KeyRequest'];
 export type Leased = components['schemas']['Leased'];
 export type Lifetime = components['schemas']['Lifetime'];
+export type ListAlert = components['schemas']['List_Alert'];
+export type ListCause = components['schemas']['List_Cause'];
 export type ListDestination = components['schemas']['List_Destination'];
+export type ListKeyInfo = components['schemas']['List_KeyInfo'];
 export type ListService = components['schemas']['List_Service'];
 export type ListString = components['schemas']['List_String'];
 export type Mark = components['schemas']['Mark'];
 export type Message = components['schemas']['Message'];
 export type MessageStatus = components['schemas']['MessageStatus'];
+export type NewKey = components['schemas']['NewKey'];
 export type Outcome = components['schemas']['Outcome'];
 export type PageDelivery = components['schemas']['Page_Delivery'];
 export type Polled = components['schemas']['Polled'];
@@ -543,6 +633,7 @@ export type Received = components['schemas']['Received'];
 export type RemovedEvent = components['schemas']['RemovedEvent'];
 export type Rendered = components['schemas']['Rendered'];
 export type Replayed = components['schemas']['Replayed'];
+export type Scope = components['schemas']['Scope'];
 export type Selection = components['schemas']['Selection'];
 export type Sender = components['schemas']['Sender'];
 export type Service = components['schemas']['Service'];

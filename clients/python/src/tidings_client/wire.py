@@ -23,6 +23,14 @@ Such as `inbox:alice`, `broadcast`, `topic:ops` or `queue:chat`.
 """
 
 
+AlertName: TypeAlias = Literal[
+    "retry_rate", "dead_per_minute", "memory", "disk", "backlog", "unpulled", "down"
+]
+"""
+Each is called as its setting is.
+"""
+
+
 class BatchResults(TypedDict):
     results: list[Accepted]
     """
@@ -62,7 +70,7 @@ class Image(TypedDict):
 JobStatus: TypeAlias = Literal["running", "done"]
 
 
-class Item1(TypedDict):
+class Item3(TypedDict):
     dead: int
     delivered: int
     error: NotRequired[str | None]
@@ -90,7 +98,7 @@ class Item1(TypedDict):
 
 
 class ListDestination(TypedDict):
-    items: list[Item1]
+    items: list[Item3]
 
 
 class ListString(TypedDict):
@@ -168,6 +176,9 @@ class Replayed(TypedDict):
     replayed: int
 
 
+Scope: TypeAlias = Literal["send", "broadcast", "work", "inbox", "read", "admin"]
+
+
 class Sender(TypedDict):
     """
     Whom a message is from, as an inbox shows it.
@@ -233,6 +244,19 @@ class WithCounts(TypedDict):
     counts: Counts
 
 
+class Alert(TypedDict):
+    destination: NotRequired[str | None]
+    """
+    Null for one about the whole server.
+    """
+    detail: str
+    """
+    What is wrong, for people.
+    """
+    name: AlertName
+    since: Time
+
+
 class Attachment(TypedDict):
     content: Binary
     content_type: NotRequired[str | None]
@@ -261,6 +285,29 @@ class Attempt(TypedDict):
     """
     error: NotRequired[str | None]
     outcome: Outcome
+
+
+class Cause(TypedDict):
+    """
+    The dead deliveries of one destination that died for the same reason.
+    """
+
+    at_least: bool
+    """
+    The destination has more dead deliveries than were looked at.
+    """
+    cause: str
+    """
+    As a replay or a cancel takes it.
+    """
+    count: int
+    destination: str
+    example_error: str
+    example_id: str
+    """
+    The message that was accepted last.
+    """
+    last_died_at: Time
 
 
 class Delivery(TypedDict):
@@ -394,13 +441,89 @@ class Job(TypedDict):
     updated_at: Time
 
 
+class KeyInfo(TypedDict):
+    """
+    All that can be told of a key once it is made.
+    """
+
+    created_at: Time
+    name: str
+    scopes: list[Scope]
+
+
+class KeyRequest(TypedDict):
+    name: str
+    """
+    What to list and revoke it by.
+    """
+    scopes: list[Scope]
+
+
 Lifetime: TypeAlias = Span | int
 """
 A duration, or whole seconds as OAuth has it.
 """
 
 
+class Item1(TypedDict):
+    destination: NotRequired[str | None]
+    """
+    Null for one about the whole server.
+    """
+    detail: str
+    """
+    What is wrong, for people.
+    """
+    name: AlertName
+    since: Time
+
+
+class ListAlert(TypedDict):
+    items: list[Item1]
+
+
 class Item2(TypedDict):
+    """
+    The dead deliveries of one destination that died for the same reason.
+    """
+
+    at_least: bool
+    """
+    The destination has more dead deliveries than were looked at.
+    """
+    cause: str
+    """
+    As a replay or a cancel takes it.
+    """
+    count: int
+    destination: str
+    example_error: str
+    example_id: str
+    """
+    The message that was accepted last.
+    """
+    last_died_at: Time
+
+
+class ListCause(TypedDict):
+    items: list[Item2]
+
+
+class Item4(TypedDict):
+    """
+    All that can be told of a key once it is made.
+    """
+
+    created_at: Time
+    name: str
+    scopes: list[Scope]
+
+
+class ListKeyInfo(TypedDict):
+    items: list[Item4]
+
+
+class Item5(TypedDict):
     """
     A service that has named itself in a message.
     """
@@ -413,7 +536,7 @@ class Item2(TypedDict):
 
 
 class ListService(TypedDict):
-    items: list[Item2]
+    items: list[Item5]
 
 
 class Message(TypedDict):
@@ -496,7 +619,17 @@ class Message(TypedDict):
     """
 
 
-class Item3(TypedDict):
+class NewKey(TypedDict):
+    created_at: Time
+    key: str
+    """
+    The secret. It is shown this once.
+    """
+    name: str
+    scopes: list[Scope]
+
+
+class Item6(TypedDict):
     """
     One message on its way to one address.
     """
@@ -527,7 +660,7 @@ class Item3(TypedDict):
 
 
 class PageDelivery(TypedDict):
-    items: list[Item3]
+    items: list[Item6]
     next: NotRequired[str | None]
     """
     The `cursor` for the next page. Null at the end.
@@ -622,6 +755,10 @@ class Selection(TypedDict):
     Which deliveries to replay or cancel. At least one condition is required, and all must hold.
     """
 
+    cause: NotRequired[str | None]
+    """
+    Only those whose last error has this cause, as `GET /v1/causes` lists it.
+    """
     destination: NotRequired[str | None]
     """
     Such as `inbox` or `queue:chat`.
