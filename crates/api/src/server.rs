@@ -11,7 +11,7 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use hyper_util::server::conn::auto;
 use tidings_engine::Engine;
 use tokio::net::{TcpListener, TcpStream};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::sleep;
 use tokio_io_timeout::TimeoutWriter;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -77,7 +77,7 @@ async fn accept(listener: &TcpListener, seats: &Seats) -> (TcpStream, Seat) {
             Ok((socket, _)) => return (socket, seats.take().await),
             Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
+                sleep(PAUSE_AFTER_FAILED_ACCEPT).await;
             }
         }
     }
@@ -100,7 +100,7 @@ async fn converse(
         router.clone().oneshot(request).map_ok(|response| response.map(|body| call.answer(body)))
     });
     let mut connection = pin!(http.serve_connection(TokioIo::new(Box::pin(socket)), service));
-    let mut next_look = pin!(sleep_until(Instant::now() + limits.first_request_wait));
+    let mut next_look = pin!(sleep(limits.first_request_wait.min(limits.write_wait)));
     let (mut dismissed, mut stopped) =
         (pin!(seat.activity.dismissed()), pin!(stopping.cancelled()));
     let mut is_closing = false;

@@ -22,7 +22,7 @@ fn address(server: &Server) -> &str {
     server.process.url.trim_start_matches("http://")
 }
 
-async fn call<A: Message + Default + 'static>(
+pub async fn call<A: Message + Default + 'static>(
     server: &Server,
     key: Option<&str>,
     method: &str,

@@ -15,6 +15,7 @@ mod cli;
 mod cluster;
 #[cfg(feature = "mongodb")]
 mod cluster_faults;
+mod connections;
 mod crash;
 mod first_start;
 mod flipped_byte;
@@ -23,8 +24,10 @@ mod hr_welcome;
 mod inbox;
 #[cfg(feature = "kafka")]
 mod kafka;
+mod keys;
 mod lists;
 mod lists_reading;
+mod metrics;
 mod mock_outcomes;
 mod mock_tls;
 #[cfg(any(feature = "mysql", feature = "postgres"))]

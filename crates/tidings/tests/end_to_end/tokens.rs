@@ -121,9 +121,10 @@ async fn every_other_call_refuses_a_token_and_allows_no_other_origin() {
     for (method, path) in keyed_calls(&server).await {
         let refused = answer(call(&server, method.clone(), &path).bearer_auth(&token)).await;
         assert_eq!(refused.status, 403, "{method} {path}");
-        let with_key = answer(call(&server, method.clone(), &path).bearer_auth(KEY)).await;
-        for answer in [refused, with_key, preflight(&server, &method, &path).await] {
-            assert!(!answer.headers.contains_key(ALLOW_ORIGIN), "{method} {path}");
+        let with_key = call(&server, method.clone(), &path).bearer_auth(KEY).send().await.unwrap();
+        let preflight = preflight(&server, &method, &path).await;
+        for headers in [&refused.headers, with_key.headers(), &preflight.headers] {
+            assert!(!headers.contains_key(ALLOW_ORIGIN), "{method} {path}");
         }
     }
 }
