@@ -63,13 +63,13 @@ pub async fn find_or_make(store: &Location, engine: &Engine) -> Result<String> {
     Ok(key)
 }
 
-fn make() -> Result<String> {
+pub fn make() -> Result<String> {
     let mut random = [0; 32];
     getrandom::fill(&mut random)?;
     Ok(format!("tk_{}", URL_SAFE_NO_PAD.encode(random)))
 }
 
-fn save(key: &str, folder: &Path) -> Result<()> {
+pub fn save(key: &str, folder: &Path) -> Result<()> {
     private::make_folder(folder)?;
     // Renamed into place, so that a crash never leaves half a key.
     let unfinished = file(folder).with_extension(std::process::id().to_string());

@@ -1,12 +1,15 @@
 //! The command line.
 
+mod backup;
 mod batches;
 mod bench;
 mod check;
+mod demo;
 mod destinations;
 mod failure;
 mod filter;
 mod inbox;
+mod keys;
 mod list;
 mod log;
 mod message_file;
@@ -20,10 +23,11 @@ mod services;
 mod status;
 mod sweep;
 mod transfer;
+mod trouble;
 mod work;
 
 use anyhow::Result;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, CommandFactory, Parser, Subcommand};
 use serde::Serialize;
 use tidings_client::Client;
 
@@ -44,6 +48,8 @@ pub struct Cli {
 enum Command {
     /// Run the server
     Serve(serve::Serve),
+    /// Try Tidings out: a page with the bell, the console, live traffic and caught mail
+    Demo,
     /// Check the configuration and the templates, and try each connection
     Check(check::Check),
     /// Send a message, a file of them, or one for each row of a list
@@ -54,6 +60,10 @@ enum Command {
     Recall(WithServer<status::Recall>),
     /// List deliveries, newest first
     Log(WithServer<log::Log>),
+    /// List why deliveries are dead, the most frequent cause first
+    Causes(WithServer<trouble::Causes>),
+    /// List the alerts that are firing
+    Alerts(WithServer<trouble::Alerts>),
     /// Start dead deliveries afresh
     Replay(WithServer<sweep::Replay>),
     /// Cancel pending or dead deliveries
@@ -78,6 +88,12 @@ enum Command {
     Services(WithServer<services::Services>),
     /// Fill in a template, and send nothing
     Preview(preview::Preview),
+    /// List, make or revoke keys that open only some calls
+    Keys(WithServer<keys::Keys>),
+    /// Copy a running server's store to a file
+    Backup(WithServer<backup::Backup>),
+    /// Fill a new store from a backup
+    Restore(backup::Restore),
     /// Write a whole store to a file, to move it; no server may be running on it
     Export(transfer::Export),
     /// Fill an empty store from a file that `export` wrote
@@ -87,6 +103,8 @@ enum Command {
     Outbox(outbox::Outbox),
     /// Print the OpenAPI description of the HTTP API
     Openapi,
+    /// Print the script that completes these commands in a shell
+    Completions { shell: clap_complete::Shell },
     /// Measure how many queue messages a second a server takes from send to ack
     Bench(WithServer<bench::Bench>),
 }
@@ -125,12 +143,15 @@ impl Cli {
         let config = self.config;
         let outcome = match self.command {
             Command::Serve(serve) => return serve.run(config.load()?),
+            Command::Demo => block_on(demo::run(config.listen.as_deref())),
             Command::Check(check) => block_on(check.run(config.load()?)),
             Command::Send(send) if send.command.list.is_given() => send.run_list(config),
             Command::Send(command) => command.run(config),
             Command::Status(command) => command.run(config),
             Command::Recall(command) => command.run(config),
             Command::Log(command) => command.run(config),
+            Command::Causes(command) => command.run(config),
+            Command::Alerts(command) => command.run(config),
             Command::Replay(command) => command.run(config),
             Command::Cancel(command) => command.run(config),
             Command::Job(command) => command.run(config),
@@ -143,10 +164,14 @@ impl Cli {
             Command::Work(command) => command.run(config),
             Command::Services(command) => command.run(config),
             Command::Preview(preview) => preview.run(&config.load()?),
+            Command::Keys(command) => command.run(config),
+            Command::Backup(command) => command.run(config),
+            Command::Restore(restore) => restore.run(&config.load()?),
             Command::Export(export) => return export.run(&config.load()?),
             Command::Import(import) => import.run(&config.load()?),
             Command::Outbox(outbox) => outbox.run(),
             Command::Openapi => output::line(&tidings_api::openapi().to_pretty_json()?),
+            Command::Completions { shell } => completions(shell),
             Command::Bench(command) => command.run(config),
         };
         output::ignore_closed(outcome).map_err(failure::explain)
@@ -173,6 +198,13 @@ impl WithServer<send::Send> {
         let send::Send { list, fields, .. } = self.command;
         block_on(list.send(fields.try_into()?, &config, session.as_ref()))
     }
+}
+
+fn completions(shell: clap_complete::Shell) -> Result<()> {
+    // Not straight to the output, where the library would panic if the reader has gone.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "tidings", &mut script);
+    output::line(String::from_utf8(script)?.trim_end())
 }
 
 fn block_on(command: impl Future<Output = Result<()>>) -> Result<()> {

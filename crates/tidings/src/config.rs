@@ -41,7 +41,7 @@ pub struct ConfigArgs {
     store: Option<PathBuf>,
     /// The address and port that the server listens on [default: 127.0.0.1:7470]
     #[arg(long, env = "TIDINGS_LISTEN", value_name = "ADDR", global = true)]
-    listen: Option<String>,
+    pub listen: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -106,7 +106,7 @@ impl ConfigArgs {
     }
 }
 
-fn read(file: &Path) -> Result<Config> {
+pub fn read(file: &Path) -> Result<Config> {
     let mut root = Section::parse(std::fs::read_to_string(file)?)?;
     let (destinations, sources) = (root.take_named("destinations")?, root.take_named("sources")?);
     let store = match root.split_off(&["store"]).read() {

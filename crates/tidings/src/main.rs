@@ -3,6 +3,7 @@
 mod admin_key;
 mod commands;
 mod config;
+mod memory;
 mod private;
 
 use std::io::Write;

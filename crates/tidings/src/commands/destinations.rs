@@ -17,9 +17,13 @@ pub struct Pause {
 }
 
 #[derive(Args)]
+#[group(required = true, multiple = false)]
 pub struct Resume {
     /// Such as inbox or queue:chat
-    name: String,
+    name: Option<String>,
+    /// Every destination, as after `tidings serve --paused`
+    #[arg(long)]
+    all: bool,
 }
 
 impl Run for Destinations {
@@ -37,7 +41,11 @@ impl Run for Pause {
 
 impl Run for Resume {
     async fn run(self, session: &Session) -> Result<()> {
-        session.show(&session.client.resume(&self.name).await?, describe)
+        if let Some(name) = &self.name {
+            return session.show(&session.client.resume(name).await?, describe);
+        }
+        let items = session.client.resume_all().await?;
+        session.show(&List { items }, |list| table(&list.items))
     }
 }
 

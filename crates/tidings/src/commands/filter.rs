@@ -4,9 +4,9 @@ use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use clap::Args;
-use serde::Deserialize;
+use serde::de::DeserializeOwned;
 use serde::de::value::{Error, StrDeserializer};
-use tidings_client::{Address, Span, Status, Time};
+use tidings_client::{Address, Span, Time};
 
 #[derive(Args)]
 pub struct Filter {
@@ -24,8 +24,9 @@ pub struct Filter {
     pub until: Option<Time>,
 }
 
-pub fn status(word: &str) -> Result<Status, Error> {
-    Status::deserialize(StrDeserializer::new(word))
+/// Reads the word by which the API knows a variant.
+pub fn variant<T: DeserializeOwned>(word: &str) -> Result<T, Error> {
+    T::deserialize(StrDeserializer::new(word))
 }
 
 fn time_or_ago(text: &str) -> Result<Time> {

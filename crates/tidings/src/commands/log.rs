@@ -13,7 +13,7 @@ use super::{Run, Session};
 #[derive(Args)]
 pub struct Log {
     /// Only pending, delivered, dead, expired, cancelled or skipped ones
-    #[arg(long, value_parser = filter::status)]
+    #[arg(long, value_parser = filter::variant::<Status>)]
     status: Option<Status>,
     #[command(flatten)]
     filter: Filter,

@@ -4,10 +4,10 @@ use std::io::{IsTerminal, Write};
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 use tidings_api::{Settings, Tokens};
-use tidings_engine::Engine;
+use tidings_engine::{Engine, Options};
 use tokio::net::TcpListener;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::Targets;
@@ -18,9 +18,13 @@ use crate::config::{Config, local_url};
 
 /// A little longer than the engine gives attempts that are under way.
 const STOP_WAIT: Duration = Duration::from_secs(7);
+const TOKEN_SECRET_BYTES: usize = 32;
 
 #[derive(Args)]
 pub struct Serve {
+    /// Accept messages, and deliver nothing until `tidings resume`
+    #[arg(long)]
+    paused: bool,
     /// How much to log: error, warn, info or debug
     #[arg(long, env = "TIDINGS_LOG", value_name = "LEVEL", default_value = "info")]
     log: LevelFilter,
@@ -40,7 +44,7 @@ impl Serve {
         self.start_logging();
         raise_open_file_limit();
         let runtime = tokio::runtime::Runtime::new()?;
-        let outcome = runtime.block_on(serve(config));
+        let outcome = runtime.block_on(serve(config, self.paused));
         runtime.shutdown_timeout(Duration::from_secs(2));
         outcome
     }
@@ -60,9 +64,10 @@ impl Serve {
     }
 }
 
-async fn serve(config: Config) -> Result<()> {
+async fn serve(config: Config, starts_paused: bool) -> Result<()> {
     let mut stop = Box::pin(stop_signal()?);
-    let options = config.engine_options()?;
+    let options = Options { starts_paused, ..config.engine_options()? };
+    let given_secret = given_token_secret()?;
     let location = config.store.clone();
     let opening = tokio::task::spawn_blocking(move || location.open());
     // A MongoDB that cannot be reached is waited for, and whoever is tired of that may leave.
@@ -78,15 +83,30 @@ async fn serve(config: Config) -> Result<()> {
     let engine = Engine::start(store, options)?;
 
     let admin_key = admin_key::find_or_make(&config.store, &engine).await?;
-    let tokens = Tokens::new(&token_secret(&engine).await?)?;
-    let settings = Settings { admin_key, tokens, system_sender: config.system_sender() };
+    let tokens = Tokens::new(&match given_secret {
+        Some(secret) => secret,
+        None => stored_token_secret(&engine).await?,
+    })?;
+    let (system_sender, limits) = (config.system_sender(), tidings_api::Limits::default());
+    let settings = Settings { admin_key, tokens, system_sender, limits };
 
     let address = listener.local_addr()?;
     tracing::info!(%address, store = %config.store, version = env!("CARGO_PKG_VERSION"), "listening");
     let is_empty = engine.deliveries(Default::default()).await?.entries.is_empty();
     // Nobody reading the greeting is no reason not to serve.
-    let _ = greet(&local_url(&address.to_string()), &config.store.folder, is_empty);
+    let _ = greet(&local_url(&address.to_string()), &config.store.folder, is_empty, starts_paused);
 
+    serve_until(listener, engine, settings, stop).await;
+    Ok(())
+}
+
+/// Then stops the engine.
+pub async fn serve_until(
+    listener: TcpListener,
+    engine: Engine,
+    settings: Settings,
+    stop: impl Future<Output = ()>,
+) {
     tidings_api::serve(listener, engine.clone(), settings, stop).await;
     if tokio::time::timeout(STOP_WAIT, engine.stop()).await.is_err() {
         tracing::warn!(
@@ -94,22 +114,19 @@ async fn serve(config: Config) -> Result<()> {
         );
     }
     tracing::info!("stopped");
-    Ok(())
 }
 
-/// `TIDINGS_TOKEN_SECRET`, or else a random one that the store keeps.
-async fn token_secret(engine: &Engine) -> Result<Vec<u8>> {
-    let mut random = [0; 32];
-    if let Some(secret) =
-        std::env::var_os("TIDINGS_TOKEN_SECRET").filter(|secret| !secret.is_empty())
-    {
-        if secret.len() < random.len() {
-            tracing::warn!(
-                "TIDINGS_TOKEN_SECRET is shorter than 32 bytes, so anyone with a token can try to guess it"
-            );
-        }
-        return Ok(secret.into_encoded_bytes());
-    }
+fn given_token_secret() -> Result<Option<Vec<u8>>> {
+    let secret = std::env::var_os("TIDINGS_TOKEN_SECRET").filter(|secret| !secret.is_empty());
+    ensure!(
+        secret.as_ref().is_none_or(|secret| secret.len() >= TOKEN_SECRET_BYTES),
+        "TIDINGS_TOKEN_SECRET is shorter than {TOKEN_SECRET_BYTES} bytes, so anyone with a token could guess it; make one with `openssl rand -hex 32`"
+    );
+    Ok(secret.map(|secret| secret.into_encoded_bytes()))
+}
+
+async fn stored_token_secret(engine: &Engine) -> Result<Vec<u8>> {
+    let mut random = [0; TOKEN_SECRET_BYTES];
     getrandom::fill(&mut random)?;
     Ok(engine.secret("tokens", random.to_vec()).await?)
 }
@@ -125,9 +142,16 @@ fn raise_open_file_limit() {
     }
 }
 
-fn greet(url: &str, store: &Path, is_empty: bool) -> Result<()> {
+fn greet(url: &str, store: &Path, is_empty: bool, is_paused: bool) -> Result<()> {
     let mut output = std::io::stdout().lock();
     writeln!(output, "Tidings is listening on {url}")?;
+    writeln!(output, "The console is at {url}/console")?;
+    if is_paused {
+        return Ok(writeln!(
+            output,
+            "It is paused, and delivers nothing until `tidings resume --all`."
+        )?);
+    }
     if !is_empty {
         return Ok(());
     }

@@ -23,7 +23,7 @@ pub struct Cancel {
     #[command(flatten)]
     choice: Choice,
     /// Only pending ones, or only dead ones
-    #[arg(long, value_parser = filter::status)]
+    #[arg(long, value_parser = filter::variant::<Status>)]
     status: Option<Status>,
 }
 

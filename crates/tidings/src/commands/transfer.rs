@@ -71,11 +71,11 @@ impl Import {
     }
 }
 
-fn is_standard(file: &Path) -> bool {
+pub fn is_standard(file: &Path) -> bool {
     file == Path::new("-")
 }
 
-fn reporter() -> Result<impl Fn(Progress)> {
+pub fn reporter() -> Result<impl Fn(Progress)> {
     let style = ProgressStyle::with_template(
         "{wide_bar} {human_pos}/{human_len} deliveries, {eta} left {msg}",
     )?;
@@ -89,7 +89,7 @@ fn reporter() -> Result<impl Fn(Progress)> {
     })
 }
 
-fn summary(done: &str, Progress { messages, deliveries, records, .. }: Progress) -> String {
+pub fn summary(done: &str, Progress { messages, deliveries, records, .. }: Progress) -> String {
     format!(
         "{done} {messages} messages, {deliveries} deliveries and {records} records of inboxes, lanes and counts."
     )

@@ -63,6 +63,7 @@ impl Config {
             ack_to: self.ack_to.clone(),
             retention: self.retention,
             alerts: self.alerts.clone(),
+            memory: Arc::new(crate::memory::measure),
             ..Options::default()
         };
         let folder = self.file.parent().unwrap_or(Path::new("."));

@@ -7,6 +7,8 @@ mod load;
 mod server;
 
 mod accept;
+mod alerts;
+mod backup;
 mod bad_input;
 mod chat_pipeline;
 mod check;
@@ -16,9 +18,12 @@ mod cluster;
 #[cfg(feature = "mongodb")]
 mod cluster_faults;
 mod connections;
+mod console;
 mod crash;
+mod demo;
 mod first_start;
 mod flipped_byte;
+mod full_disk;
 mod grpc;
 mod hr_welcome;
 mod inbox;
@@ -30,6 +35,7 @@ mod lists_reading;
 mod metrics;
 mod mock_outcomes;
 mod mock_tls;
+mod operating_cli;
 #[cfg(any(feature = "mysql", feature = "postgres"))]
 mod outbox;
 #[cfg(any(feature = "kafka", feature = "mysql", feature = "postgres"))]
@@ -41,6 +47,7 @@ mod rabbitmq_out;
 mod rabbitmq_outage;
 mod rabbitmq_peer;
 mod recipients;
+mod retention;
 mod ride_hailing;
 mod send_log;
 mod services;
