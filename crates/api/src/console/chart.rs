@@ -36,6 +36,9 @@ struct Step<'a> {
 /// A line's name, its colour, and its value at a step if it has one there.
 type Series = (&'static str, &'static str, fn(&Step) -> Option<f64>);
 
+/// What the values are, and how one is written.
+type Unit = (&'static str, fn(f64) -> String);
+
 struct Plot<'a> {
     steps: Vec<Step<'a>>,
     start: Time,
@@ -44,22 +47,18 @@ struct Plot<'a> {
 
 pub fn charts(samples: &[Sample], period: Span, now: Time) -> Vec<Chart> {
     let plot = Plot::new(samples, period, now);
-    let rate = "per second";
+    let (rate, count): (Unit, Unit) = (("per second", compact), ("deliveries", compact));
     vec![
         plot.chart("Accepted", rate, &[("deliveries", "blue", |at| at.rate(at.flow.accepted))]),
         plot.chart("Delivered", rate, &[("deliveries", "green", |at| at.rate(at.flow.delivered))]),
         plot.chart(
             "Latency",
-            "ms from accept to delivery, at most",
+            ("from accept to delivery, at most", duration),
             &[("median", "blue", |at| at.latency(0.5)), ("p99", "amber", |at| at.latency(0.99))],
         ),
         plot.chart("Retries", rate, &[("attempts", "amber", |at| at.rate(at.flow.retries))]),
-        plot.chart(
-            "Backlog",
-            "deliveries",
-            &[("pending", "blue", |at| Some(at.end.pending as f64))],
-        ),
-        plot.chart("Dead", "deliveries", &[("dead", "red", |at| Some(at.end.dead as f64))]),
+        plot.chart("Backlog", count, &[("pending", "blue", |at| Some(at.end.pending as f64))]),
+        plot.chart("Dead", count, &[("dead", "red", |at| Some(at.end.dead as f64))]),
     ]
 }
 
@@ -90,19 +89,19 @@ impl<'a> Plot<'a> {
         Self { steps, start, period }
     }
 
-    fn chart(&self, title: &'static str, unit: &'static str, series: &[Series]) -> Chart {
+    fn chart(&self, title: &'static str, (unit, show): Unit, series: &[Series]) -> Chart {
         let values = series.iter().flat_map(|(_, _, value)| self.steps.iter().filter_map(value));
         let top = round_top(values.fold(0.0, f64::max));
         Chart {
             title,
             unit,
-            lines: series.iter().map(|series| self.line(series, top)).collect(),
+            lines: series.iter().map(|series| self.line(series, top, show)).collect(),
             x_ticks: self.x_ticks(),
-            y_ticks: [(0, compact(top)), (50, compact(top / 2.0)), (100, compact(0.0))],
+            y_ticks: [(0, show(top)), (50, show(top / 2.0)), (100, "0".to_owned())],
         }
     }
 
-    fn line(&self, &(name, color, value): &Series, top: f64) -> Line {
+    fn line(&self, &(name, color, value): &Series, top: f64, show: fn(f64) -> String) -> Line {
         let point = |step: &Step| Some((self.x(step.end.at), 100.0 - 100.0 * value(step)? / top));
         let points: Vec<_> = self.steps.iter().map(point).collect();
         let (mut path, mut area) = (String::new(), String::new());
@@ -116,7 +115,7 @@ impl<'a> Plot<'a> {
             let _ = write!(path, "M{left:.1} {y:.1}{rest}");
             let _ = write!(area, "M{left:.1} 100{rest}L{right:.1} 100Z");
         }
-        let latest = self.steps.last().and_then(value).map_or("–".to_owned(), compact);
+        let latest = self.steps.last().and_then(value).map_or("–".to_owned(), show);
         Line { name, color, latest, path, area }
     }
 
@@ -125,11 +124,20 @@ impl<'a> Plot<'a> {
     }
 
     fn x_ticks(&self) -> Vec<(f64, String)> {
-        let every = self.period.0 / 5;
-        let ticks = (1..=5).map(|index| Time((self.start.0 / every + index) * every));
+        let (count, shown) =
+            if self.period > Span::minutes(1) { (5, "hh:mm") } else { (3, "hh:mm:ss") };
+        let every = self.period.0 / count;
+        let ticks = (1..=count).map(|index| Time((self.start.0 / every + index) * every));
         let label =
-            |Time(millis)| format!("{:02}:{:02}", millis / 3_600_000 % 24, millis / 60_000 % 60);
+            |at: Time| at.to_string().chars().skip("yyyy-mm-ddT".len()).take(shown.len()).collect();
         ticks.map(|at| ((self.x(at) * 10.0).round() / 10.0, label(at))).collect()
+    }
+}
+
+fn duration(millis: f64) -> String {
+    match millis {
+        ..1e3 => format!("{} ms", compact(millis)),
+        _ => format!("{} s", compact(millis / 1e3)),
     }
 }
 
