@@ -36,8 +36,8 @@ export async function eventually(read, expected) {
 }
 
 /** A server, a site and a page for one test, which fails if the page throws or breaks its policy. */
-export async function scene(t, contextOptions = {}) {
-  const tidings = await new Tidings().start();
+export async function scene(t, contextOptions = {}, files = {}) {
+  const tidings = await new Tidings().start("store", files);
   const site = await startSite(tidings.url);
   const context = await browser.newContext({ reducedMotion: "reduce", ...contextOptions });
   const faults = [];

@@ -1,9 +1,9 @@
 import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { cp, mkdtemp, rm } from "node:fs/promises";
+import { cp, mkdir, mkdtemp, rm, writeFile } from "node:fs/promises";
 import { tmpdir } from "node:os";
-import { join, resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 
@@ -18,8 +18,13 @@ export class Tidings {
   #folder;
   #process;
 
-  async start(store = "store") {
+  /** `files`, by path, are put into its folder first. */
+  async start(store = "store", files = {}) {
     this.#folder ??= await mkdtemp(join(tmpdir(), "tidings-widget-"));
+    for (const [path, text] of Object.entries(files)) {
+      await mkdir(dirname(join(this.#folder, path)), { recursive: true });
+      await writeFile(join(this.#folder, path), text);
+    }
     const listen = this.url ? new URL(this.url).host : "127.0.0.1:0";
     this.#process = spawn(resolve(binary), ["serve", "--listen", listen, "--store", store], {
       cwd: this.#folder,
