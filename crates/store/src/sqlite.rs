@@ -58,13 +58,13 @@ impl SqliteStore {
     pub fn open(folder: &Path) -> Result<Self> {
         let lock = lock(folder)?;
         let file = folder.join(FILE);
+        let ballast = Ballast::beside(&file);
         let db = connection::open_writer(&file)?;
         let (id_seed, last_number) =
             db.query_one("SELECT id_seed, last_number FROM meta", [], |row| {
                 Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?))
             })?;
         let (ids, id_writer) = IdIndex::open(&db, id_seed as u64)?;
-        let ballast = Ballast::beside(&file);
         let writer =
             Writer { db, ids: id_writer, last_number: Number(last_number as u64), ballast };
         Ok(Self {

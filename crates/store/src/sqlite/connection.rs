@@ -8,6 +8,7 @@ use rusqlite::{Connection, OpenFlags};
 use crate::{FORMAT, Result, StoreError};
 
 pub const PAGE_BYTES: u64 = 8_192;
+pub const LOG_PAGES_MAX: u64 = 2_048;
 
 pub fn open_writer(file: &Path) -> Result<Connection> {
     let db = open(file, OpenFlags::default())?;
@@ -26,7 +27,7 @@ pub fn open_writer(file: &Path) -> Result<Connection> {
          PRAGMA busy_timeout = 200;
          PRAGMA cache_size = -16384;",
     )?;
-    set_log_length(&db, false)?;
+    set_log_length(&db, LOG_PAGES_MAX)?;
     if found == 0 {
         let schema = include_str!("schema.sql");
         db.execute_batch(&format!("BEGIN; {schema} PRAGMA user_version = {FORMAT}; COMMIT;"))?;
@@ -35,8 +36,8 @@ pub fn open_writer(file: &Path) -> Result<Connection> {
 }
 
 /// A long write-ahead log makes for few checkpoints, and a short one needs little room.
-pub fn set_log_length(db: &Connection, is_short: bool) -> Result<()> {
-    db.pragma_update(None, "wal_autocheckpoint", if is_short { 32 } else { 2_048 })?;
+pub fn set_log_length(db: &Connection, pages: u64) -> Result<()> {
+    db.pragma_update(None, "wal_autocheckpoint", pages as u32)?;
     Ok(db.pragma_update(None, "journal_size_limit", 64 << 20)?)
 }
 

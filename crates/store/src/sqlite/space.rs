@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use rusqlite::Connection;
 use tidings_core::room::Disk;
 
-use super::connection::PAGE_BYTES;
+use super::connection::{LOG_PAGES_MAX, PAGE_BYTES, set_log_length};
 use crate::Result;
 
-const BALLAST_BYTES_MAX: u64 = 16 << 20;
+const BALLAST_BYTES_MAX: u64 = 2 * LOG_PAGES_MAX * PAGE_BYTES;
+const LOG_PAGES_MIN: u64 = 32;
 /// Each page that is given back may move another, so one commit gives back only so many.
 const PAGES_GIVEN_BACK_MAX: u64 = 1_024;
 /// So many free pages, and in a busy store an eighth of all, are kept for what comes next.
@@ -19,7 +20,7 @@ const FREE_PAGES_KEPT: u64 = 64;
 pub struct Ballast {
     file: PathBuf,
     is_there: bool,
-    is_disk_full: bool,
+    log_pages: u64,
 }
 
 pub fn disk(db: &Connection, file: &Path) -> Result<Disk> {
@@ -60,7 +61,19 @@ pub fn give_back(db: &Connection, is_busy: bool) -> Result<bool> {
 impl Ballast {
     pub fn beside(store: &Path) -> Self {
         let file = store.with_file_name("ballast");
-        Self { is_there: file.exists(), file, is_disk_full: false }
+        let mut ballast = Self { is_there: file.exists(), file, log_pages: LOG_PAGES_MAX };
+        // Even opening the store takes room.
+        if let Ok(found) = fs::metadata(&ballast.file)
+            && fs4::available_space(&ballast.file).is_ok_and(|outside| outside < found.len() / 2)
+        {
+            ballast.drop_overboard();
+        }
+        ballast
+    }
+
+    fn drop_overboard(&mut self) {
+        self.is_there = false;
+        let _ = fs::remove_file(&self.file);
     }
 
     /// Returns whether the disk has room for new messages.
@@ -70,16 +83,17 @@ impl Ballast {
         // Free pages inside the file are no use to the write-ahead log.
         let outside = fs4::available_space(store)?;
         if self.is_there && outside < bytes / 2 {
-            self.is_there = false;
-            let _ = fs::remove_file(&self.file);
+            self.drop_overboard();
         } else if !self.is_there && outside >= disk.reserve_bytes() + bytes {
             self.is_there = true;
             // Not every file system can do this, and the store works without.
             let _ = File::create(&self.file).and_then(|file| fs4::FileExt::allocate(&file, bytes));
         }
         let is_full = disk.is_full() || !self.is_there;
-        if std::mem::replace(&mut self.is_disk_full, is_full) != is_full {
-            super::connection::set_log_length(db, is_full)?;
+        // A checkpoint can grow the file by the log's length, and the ballast must leave room after that.
+        let log_pages = if is_full { 0 } else { bytes / 2 / PAGE_BYTES }.max(LOG_PAGES_MIN);
+        if std::mem::replace(&mut self.log_pages, log_pages) != log_pages {
+            set_log_length(db, log_pages)?;
         }
         Ok(!is_full)
     }
