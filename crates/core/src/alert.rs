@@ -248,8 +248,9 @@ impl Firing {
 
     /// For a node that does not find the cause. Another node may, and one that has just started
     /// has not looked for long enough.
-    pub fn may_be_cleared(&self, by: u16, started_at: Time, now: Time) -> bool {
+    pub fn may_be_cleared(&self, by: u16, started_at: Time, unpulled: Span, now: Time) -> bool {
         let is_own = self.confirmed_by == by && self.confirmed_at >= started_at;
-        is_own || now - self.confirmed_at.max(started_at) >= WINDOW
+        let watching = if self.alert.name == AlertName::Unpulled { unpulled } else { Span::ZERO };
+        is_own || now - self.confirmed_at.max(started_at + watching) >= WINDOW
     }
 }

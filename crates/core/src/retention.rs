@@ -11,6 +11,8 @@ pub const DEFAULT: Span = Span::days(30);
 const PATIENCE_MAX: Span = Span::hours(1);
 /// After a slice of the second pass that found nothing.
 const FRUITLESS_PAUSE: Span = Span(100);
+/// Between two rounds. Each round writes, and only a store that is idle for a moment shrinks fully.
+const REST_MIN: Span = Span::seconds(2);
 
 /// When a message may go, unless an inbox still has it. `None` while a delivery is pending or dead.
 pub fn kept_until(deliveries: &[&Delivery], retention: Span) -> Option<Time> {
@@ -67,7 +69,7 @@ impl Passes {
             None => {
                 // The more stays for good, the rarer the rounds.
                 let earned = Span::seconds(std::mem::take(&mut self.fruitless_slices).into());
-                retention.min(PATIENCE_MAX).max(earned).min(Span::days(1))
+                retention.clamp(REST_MIN, PATIENCE_MAX).max(earned).min(Span::days(1))
             }
         };
         (self.second, self.second_rests_until) = (next.unwrap_or_default(), now + rest);

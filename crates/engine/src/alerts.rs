@@ -22,10 +22,11 @@ impl Engine {
 
     pub(crate) async fn raise_and_clear(&self, readings: &Readings, now: Time) -> Result<()> {
         let (firing, writer) = (self.firing().await?, self.shared.store.writer());
-        let found = self.shared.options.alerts.judge(readings, &firing, now);
+        let thresholds = &self.shared.options.alerts;
+        let found = thresholds.judge(readings, &firing, now);
         for one in &firing {
             if !found.iter().any(|alert| alert.is_about_the_same(&one.alert))
-                && one.may_be_cleared(writer, self.shared.started_at, now)
+                && one.may_be_cleared(writer, self.shared.started_at, thresholds.unpulled, now)
             {
                 self.note(one.alert.clone(), None).await?;
             }

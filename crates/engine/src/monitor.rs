@@ -58,8 +58,8 @@ impl Vitals {
 pub struct Monitor {
     pub vitals: Mutex<Vitals>,
     samples: Mutex<VecDeque<Sample>>,
-    /// Also keeps two readings from being taken at once.
-    traces: tokio::sync::Mutex<HashMap<Name, Trace>>,
+    /// `None` before the first reading. Also keeps two from being taken at once.
+    traces: tokio::sync::Mutex<Option<HashMap<Name, Trace>>>,
 }
 
 /// What is remembered of one destination.
@@ -114,7 +114,8 @@ impl Engine {
             tokio::task::spawn_blocking(move || store.disk()).await.map_err(|_| Error::Fault)??;
         self.shared.monitor.vitals.lock().disk = disk;
 
-        let is_first_reading = traces.is_empty();
+        let is_first_reading = traces.is_none();
+        let traces = traces.get_or_insert_default();
         let destinations = all.into_iter().map(|Destination { name, tally, outage, .. }| {
             let trace = traces.entry(name.clone()).or_default();
             // All that a destination which has just appeared has done, it has done lately.
