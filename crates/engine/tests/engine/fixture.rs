@@ -14,6 +14,7 @@ use tidings_core::job::{Action, Job, SLICE};
 use tidings_core::limits::PAGE_MAX;
 use tidings_core::log::LogQuery;
 use tidings_core::message::Message;
+use tidings_core::room::Disk;
 use tidings_core::time::{Span, Time};
 use tidings_core::token::Token;
 use tidings_engine::{Destination, Engine, InboxItem, Leased, LogEntry, Options};
@@ -54,11 +55,12 @@ impl Fixture {
         let clock = Arc::new(move || Time(clock.load(Ordering::SeqCst)));
         let mut options = Options { clock, ..Options::default() };
         configure(&mut options);
-        Self::open(TempDir::new().unwrap(), options, now)
+        Self::open(TempDir::new().unwrap(), options, now, None)
     }
 
-    fn open(folder: TempDir, options: Options, now: Arc<AtomicI64>) -> Self {
-        let store = Arc::new(Probe::new(SqliteStore::open(folder.path()).unwrap()));
+    fn open(folder: TempDir, options: Options, now: Arc<AtomicI64>, disk: Option<Disk>) -> Self {
+        let inner = Arc::new(SqliteStore::open(folder.path()).unwrap());
+        let store = Arc::new(Probe::new(inner, Arc::new(disk.into())));
         let engine = Engine::start(store.clone(), options.clone()).unwrap();
         Self { engine, store, now, options, folder }
     }
@@ -66,8 +68,15 @@ impl Fixture {
     pub async fn restart(self) -> Self {
         let Self { engine, store, now, options, folder } = self;
         engine.stop().await;
+        let disk = *store.disk.lock();
         drop((engine, store));
-        Self::open(folder, options, now)
+        Self::open(folder, options, now, disk)
+    }
+
+    /// It dispatches nothing. Stop it before a restart.
+    pub fn second_engine(&self) -> Engine {
+        let options = Options { outlets: Default::default(), ..self.options.clone() };
+        Engine::start(Arc::new(self.store.second_writer()), options).unwrap()
     }
 
     pub fn now(&self) -> Time {

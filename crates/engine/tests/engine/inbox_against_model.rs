@@ -122,7 +122,9 @@ proptest! {
 }
 
 async fn run(steps: Vec<Step>) {
-    let (mut tidings, mut model) = (Fixture::start(), Model::new(START));
+    // The model forgets no message.
+    let mut tidings = Fixture::with_options(|options| options.retention = Span::days(36_500));
+    let mut model = Model::new(START);
     for step in steps {
         match step {
             Step::Send(notice) => {

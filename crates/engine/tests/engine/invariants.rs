@@ -13,7 +13,7 @@ use tidings_core::number::Number;
 use tidings_core::time::{Span, Time};
 use tidings_engine::Leased;
 
-use crate::fixture::{Fixture, START, failures, tokens};
+use crate::fixture::{Fixture, START, failures, parse, tokens};
 
 #[derive(Debug, Clone)]
 enum Step {
@@ -75,23 +75,31 @@ proptest! {
     #[test]
     fn lanes_keep_order_counts_match_the_log_and_nothing_gets_stuck(
         policy in any_policy(),
+        retention in select(vec![Span::seconds(1), Span::days(30)]),
         steps in collection::vec(any_step(), 0..250),
     ) {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build().unwrap();
-        runtime.block_on(run(policy, steps));
+        runtime.block_on(run(policy, retention, steps));
     }
 }
 
-async fn run(policy: Value, steps: Vec<Step>) {
-    let mut seen = Seen { blocks: policy["on_dead"] == "block", ..Seen::default() };
-    let mut tidings = Fixture::with_policy(policy);
+async fn run(policy: Value, retention: Span, steps: Vec<Step>) {
+    let mut seen = Seen { blocks: policy["on_dead"] == "block", retention, ..Seen::default() };
+    let mut tidings = Fixture::with_options(|options| {
+        options.policies.set("queue:q".into(), parse(policy));
+        options.retention = retention;
+    });
+    let mut sent = 0;
     for step in steps {
         match step {
-            Step::Send(fields) => tidings.send(&seen.log.len().to_string(), fields).await,
+            Step::Send(fields) => {
+                tidings.send(&sent.to_string(), fields).await;
+                sent += 1;
+            }
             Step::Pull(pull) => drop(seen.pull(&tidings, pull).await),
             Step::Settle(answer, first, count) => seen.settle(&tidings, answer, first, count).await,
             Step::Cancel(index) => {
-                let ids = [index.index(seen.log.len() + 1).to_string()];
+                let ids = [index.index(sent + 1).to_string()];
                 tidings.sweep(Action::Cancel, json!({"message_ids": ids})).await;
             }
             Step::Replay => replay(&tidings).await,
@@ -111,6 +119,7 @@ async fn replay(tidings: &Fixture) {
 #[derive(Default)]
 struct Seen {
     blocks: bool,
+    retention: Span,
     /// As of the last step, in order of arrival.
     log: Vec<Delivery>,
     pulled: Vec<Leased>,
@@ -121,8 +130,18 @@ struct Seen {
 impl Seen {
     async fn read_log(&mut self, tidings: &Fixture) {
         self.latest = self.latest.max(tidings.now());
-        self.log = tidings.log(json!({})).await.into_iter().rev().map(|one| one.delivery).collect();
-        let tally = tidings.queue().await.tally;
+        // Retention may be at work between two reads.
+        let (log, tally) = loop {
+            let (tally, log) = (tidings.queue().await.tally, tidings.log(json!({})).await);
+            if tidings.queue().await.tally == tally {
+                break (Vec::from_iter(log.into_iter().rev().map(|one| one.delivery)), tally);
+            }
+        };
+        for gone in self.log.iter().filter(|one| log.iter().all(|kept| kept.number != one.number)) {
+            assert!(!matches!(gone.status(), Status::Pending | Status::Dead), "{gone:?}");
+            assert!(gone.updated_at + self.retention <= self.latest, "{gone:?}");
+        }
+        self.log = log;
         for status in Status::ALL {
             let listed = self.log.iter().filter(|one| one.status() == status);
             assert_eq!(tally.count(status), listed.count() as u64, "{status:?}");
@@ -183,6 +202,7 @@ impl Seen {
     /// Once every delay, lease and wait is over, a worker that acks gets all that is left.
     async fn drain(mut self, tidings: &Fixture) {
         tidings.advance(self.latest.max(START) + Span::minutes(2) - tidings.now()).await;
+        self.read_log(tidings).await;
         tidings.advance(Span::seconds(1)).await;
         replay(tidings).await;
         loop {

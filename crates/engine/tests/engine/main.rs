@@ -1,6 +1,7 @@
 //! The engine on SQLite, with a clock that the tests move.
 
 mod acks;
+mod alerts;
 mod broadcasts;
 mod clock;
 mod commits;
@@ -17,6 +18,7 @@ mod lanes;
 mod leases;
 mod probe;
 mod reorder_window;
+mod retention;
 mod retries;
 mod round_trips;
 mod runs;

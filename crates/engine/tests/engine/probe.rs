@@ -1,7 +1,7 @@
 //! A store around another, that notes calls, fails commits and holds the committer up.
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 
 use parking_lot::Mutex;
 use tidings_core::delivery::Delivery;
@@ -17,7 +17,10 @@ use tokio::sync::oneshot;
 /// Only transactions that write are noted or failed: the committer also runs idle ones, at times of
 /// its own.
 pub struct Probe {
-    inner: SqliteStore,
+    inner: Arc<SqliteStore>,
+    writer: u16,
+    /// In place of the machine's, which may be nearly full.
+    pub disk: Arc<Mutex<Option<Disk>>>,
     failures: Mutex<Vec<StoreError>>,
     /// Reading the alarms fails.
     pub has_bad_alarm: AtomicBool,
@@ -26,14 +29,21 @@ pub struct Probe {
 }
 
 impl Probe {
-    pub fn new(inner: SqliteStore) -> Self {
+    pub fn new(inner: Arc<SqliteStore>, disk: Arc<Mutex<Option<Disk>>>) -> Self {
         Self {
             inner,
+            writer: 0,
+            disk,
             has_bad_alarm: false.into(),
             failures: Mutex::default(),
             calls: Mutex::default(),
             gate: Mutex::default(),
         }
+    }
+
+    /// The same store, as another node has it.
+    pub fn second_writer(&self) -> Self {
+        Self { writer: 1, ..Self::new(self.inner.clone(), self.disk.clone()) }
     }
 
     pub fn fail_commits(&self, count: usize, error: StoreError) {
@@ -72,11 +82,11 @@ impl Store for Probe {
     }
 
     fn disk(&self) -> Result<Option<Disk>> {
-        self.inner.disk()
+        Ok(*self.disk.lock())
     }
 
     fn writer(&self) -> u16 {
-        self.inner.writer()
+        self.writer
     }
 }
 
@@ -134,9 +144,7 @@ impl Transaction for Probed<'_> {
 
     fn commit(self: Box<Self>) -> Result<()> {
         if self.calls.contains(&"write") {
-            // A look for timers and alarms that finds none joins some commits, by the real clock.
-            let calls = self.calls.strip_prefix(&["scan", "alarms"]).unwrap_or(&self.calls);
-            self.probe.calls.lock().extend(calls.iter().chain(&["commit"]));
+            self.probe.calls.lock().extend(self.calls.iter().chain(&["commit"]));
             if let Some(error) = self.probe.failures.lock().pop() {
                 return Err(error);
             }

@@ -4,25 +4,33 @@ use serde_json::{Value, json};
 
 use crate::fixture::{ANY_RETRY, Fixture, message};
 
+/// Also gets upkeep done, so that it does not join the next step by the real clock.
+async fn calls_since(tidings: &Fixture) -> Vec<&'static str> {
+    let calls = tidings.store.take_calls();
+    tidings.engine.check().await.unwrap();
+    calls
+}
+
 /// The store's calls for each step, where every one of `size` lanes has three messages.
 async fn calls(size: usize, fields: impl Fn(usize) -> Value) -> Vec<Vec<&'static str>> {
     let tidings = Fixture::start();
     let mut steps = Vec::new();
-    let mut note = || steps.push(tidings.store.take_calls());
+    let mut note = async || steps.push(calls_since(&tidings).await);
+    note().await;
     let messages = (0..3 * size).map(|index| message(&index.to_string(), fields(index % size)));
     tidings.send_all(messages).await;
-    note();
+    note().await;
     let pulled = tidings.pull_with(json!({"max": 2 * size})).await;
     assert_eq!(pulled.len(), 2 * size);
-    note();
+    note().await;
     tidings.retry(&pulled).await;
-    note();
+    note().await;
     tidings.advance(ANY_RETRY).await;
-    note();
+    note().await;
     let pulled = tidings.pull_with(json!({"max": 2 * size})).await;
-    note();
+    note().await;
     assert_eq!(tidings.ack(&pulled).await, []);
-    note();
+    note().await;
     steps
 }
 
@@ -60,7 +68,7 @@ async fn calls_do_not_grow_with_the_number_of_broken_runs() {
         let fields = |index| json!({"order_key": format!("{}", index % lanes)});
         tidings.send_all((0..2 * lanes).map(|at| message(&at.to_string(), fields(at)))).await;
         let pulled = tidings.pull().await;
-        tidings.store.take_calls();
+        calls_since(&tidings).await;
         tidings.retry(&pulled[..lanes]).await;
         tidings.store.take_calls().len()
     };
@@ -73,7 +81,7 @@ async fn calls_do_not_grow_with_the_number_of_inboxes_recalled_from() {
         let tidings = Fixture::start();
         let to: Vec<String> = (0..inboxes).map(|name| format!("inbox:{name}")).collect();
         tidings.send("a", json!({"to": to})).await;
-        tidings.store.take_calls();
+        calls_since(&tidings).await;
         tidings.engine.recall("a").await.unwrap();
         tidings.store.take_calls().len()
     };

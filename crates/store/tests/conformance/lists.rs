@@ -15,7 +15,7 @@ use crate::samples::{NOW, Sample, any_order_and_limit, pick, scanned};
 
 type Model = BTreeMap<Number, Delivery>;
 
-/// The lists grow long, lose whole stretches, run empty and grow again.
+/// The lists grow long, lose whole stretches to other lists or for good, run empty and grow again.
 pub fn lists_agree_with_a_model(backend: &impl Backend) {
     let (random, mut model) = (&mut Rng::with_seed(3), Model::new());
     for _ in 0..3 {
@@ -31,6 +31,8 @@ pub fn lists_agree_with_a_model(backend: &impl Backend) {
             write(&mut *transaction, &mut next, edited);
             let edited = stretch_moved(&next, random).into_iter().step_by(40).collect();
             write(&mut *transaction, &mut next, edited);
+            let removed = stretch_moved(&next, random).into_iter().step_by(1 + round % 2 * 6);
+            remove(&mut *transaction, &mut next, removed.take(150).map(|one| one.number));
             compare(&mut *transaction, &next, &model, random);
             if round != 4 {
                 transaction.commit().unwrap();
@@ -108,13 +110,24 @@ fn write(transaction: &mut dyn Transaction, model: &mut Model, edited: Vec<Deliv
     model.extend(edited.into_iter().map(|one| (one.number, one)));
 }
 
+fn remove(
+    transaction: &mut dyn Transaction,
+    model: &mut Model,
+    numbers: impl Iterator<Item = Number>,
+) {
+    let removed: Vec<Delivery> = numbers.filter_map(|number| model.remove(&number)).collect();
+    let removed_deliveries = removed.iter().map(|one| (one, one.standing())).collect();
+    transaction.write(&Changes { removed_deliveries, ..Changes::default() }).unwrap();
+}
+
 fn entries(model: &Model) -> impl Iterator<Item = (List<'_>, Entry)> {
     model.values().flat_map(|one| one.entries(one.standing())).flatten()
 }
 
 /// `other` is a state that the view must not show. Its lists are read too, for what was left in them.
 fn compare(view: &mut dyn Snapshot, model: &Model, other: &Model, random: &mut Rng) {
-    let numbers: Vec<Number> = model.keys().copied().collect();
+    let numbers: BTreeSet<Number> = model.keys().chain(other.keys()).copied().collect();
+    let numbers = Vec::from_iter(numbers);
     assert!(view.deliveries(&numbers).unwrap().iter().flatten().eq(model.values()));
 
     let mut lists: HashMap<List, BTreeSet<Entry>> =

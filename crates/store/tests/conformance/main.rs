@@ -42,6 +42,7 @@ macro_rules! conformance {
             messages::the_largest_body_comes_back_whole_until_it_is_scrubbed,
             messages::heads_are_paged_in_order_of_number,
             messages::a_scrubbed_message_replaces_its_original_and_nothing_else,
+            messages::a_removed_message_frees_its_id_and_leaves_its_neighbours,
             records::records_answer_in_the_order_asked_with_none_for_the_missing,
             records::alarms_come_earliest_first_and_follow_their_records,
             records::pages_of_records_hold_each_once,
@@ -76,6 +77,7 @@ macro_rules! conformance_of_mongodb {
             mongodb::writers_never_give_out_the_same_number,
             mongodb::a_writer_whose_seat_was_taken_repeats_no_number,
             mongodb::a_scrub_leaves_no_part_of_a_long_body,
+            mongodb::a_removal_leaves_no_document_of_a_long_message,
             mongodb::another_format_is_refused_and_left_untouched,
             mongodb::nodes_that_open_a_new_database_at_once_all_succeed
         }

@@ -7,7 +7,7 @@ use tidings_core::stored::StoredMessage;
 use tidings_store::{Changes, Snapshot, Transaction};
 
 use crate::Backend;
-use crate::samples::{NOW, Sample, add, commit, named};
+use crate::samples::{NOW, Sample, add, commit, named, remove};
 
 fn numbers_of(view: &mut dyn Snapshot, ids: &[&str]) -> Vec<Option<Number>> {
     view.heads_by_id(ids).unwrap().into_iter().map(|head| Some(head?.number)).collect()
@@ -119,14 +119,17 @@ pub fn a_scrubbed_message_replaces_its_original_and_nothing_else(backend: &impl 
     assert_stored(&mut *backend.open().snapshot().unwrap(), &samples);
 }
 
-pub fn the_largest_body_comes_back_whole_until_it_is_scrubbed(backend: &impl Backend) {
-    let store = backend.open();
+pub fn largest() -> Message {
     let content = Binary((0..REQUEST_BYTES_MAX / 4 * 3).map(|index| index as u8).collect());
     let attachments = vec![Attachment { name: "a".into(), content_type: None, content }];
     let text = Some("x".repeat(MESSAGE_BYTES_MAX - 1_000));
-    let largest = Message { text, attachments: Some(attachments), ..named("largest") };
+    Message { text, attachments: Some(attachments), ..named("largest") }
+}
+
+pub fn the_largest_body_comes_back_whole_until_it_is_scrubbed(backend: &impl Backend) {
+    let store = backend.open();
     let samples = commit(&*store, |transaction| {
-        let largest = Sample::new(transaction, largest).message;
+        let largest = Sample::new(transaction, largest()).message;
         // Wherever a back end cuts these, it meets the middle of a character in one of them.
         let wide = ["", "x"].map(|shift| {
             let head = Sample::new(transaction, named(&format!("wide{shift}"))).message.head;
@@ -150,6 +153,44 @@ pub fn the_largest_body_comes_back_whole_until_it_is_scrubbed(backend: &impl Bac
     let changes = Changes { scrubbed_messages: scrubbed.iter().collect(), ..Changes::default() };
     commit(&*store, |transaction| transaction.write(&changes).unwrap());
     assert_stored(&scrubbed);
+}
+
+pub fn a_removed_message_frees_its_id_and_leaves_its_neighbours(backend: &impl Backend) {
+    let store = backend.open();
+    let messages = (0..400).map(|index| Message {
+        text: Some("x".repeat(if index % 97 == 0 { 70_000 } else { 100 })),
+        ..named(&index.to_string())
+    });
+    let samples = commit(&*store, |transaction| add(transaction, messages));
+    // Both ends, single ones, and a stretch that is longer than any block.
+    let is_chosen = |index: usize| index.is_multiple_of(3) || (100..300).contains(&index);
+    let (gone, mut kept): (Vec<_>, Vec<_>) =
+        samples.into_iter().partition(|one| is_chosen(one.message.head.id.parse().unwrap()));
+    let assert_stored = |view: &mut dyn Snapshot, kept: &[Sample]| {
+        let numbers: Vec<Number> = gone.iter().chain(kept).map(Sample::number).collect();
+        let (messages, deliveries) = (view.messages(&numbers), view.deliveries(&numbers));
+        assert!(messages.unwrap().iter().flatten().eq(kept.iter().map(|one| &one.message)));
+        assert!(deliveries.unwrap().iter().flatten().eq(kept.iter().map(|one| &one.delivery)));
+        let heads = view.heads_from(Number(0), usize::MAX).unwrap();
+        assert!(heads.iter().eq(kept.iter().map(|one| &one.message.head)));
+        assert_found_by_id(view, kept);
+        assert_eq!(numbers_of(view, &["3", "194", "399"]), [None; 3]);
+    };
+
+    remove(&mut *store.begin().unwrap(), &kept);
+    let mut earlier = store.snapshot().unwrap();
+    assert_found_by_id(&mut *earlier, &kept);
+    commit(&*store, |transaction| {
+        remove(transaction, &gone);
+        assert_stored(transaction, &kept);
+        kept.extend(add(transaction, [named("0")]));
+        assert_stored(transaction, &kept);
+    });
+    assert_found_by_id(&mut *earlier, &gone);
+    kept.extend(commit(&*store, |transaction| add(transaction, [named("6")])));
+    drop(earlier);
+    drop(store);
+    assert_stored(&mut *backend.open().snapshot().unwrap(), &kept);
 }
 
 pub fn heads_are_paged_in_order_of_number(backend: &impl Backend) {

@@ -9,7 +9,7 @@ use tidings_core::record::Key;
 use tidings_core::time::{Span, Time};
 use tidings_store::{Changes, MongoStore, RecordChange, Store, StoreError, Transaction};
 
-use crate::samples::{NOW, Sample, commit, lane, named, put};
+use crate::samples::{NOW, Sample, add, commit, lane, named, put, remove};
 use crate::services::{Private, setting, unique};
 use crate::{Backend, messages};
 
@@ -153,6 +153,16 @@ pub fn a_writer_whose_seat_was_taken_repeats_no_number<const S: bool>(backend: &
 pub fn a_scrub_leaves_no_part_of_a_long_body<const S: bool>(backend: &Database<S>) {
     messages::the_largest_body_comes_back_whole_until_it_is_scrubbed(backend);
     assert_eq!(backend.first_batch(doc! {"find": "message_parts", "projection": {"_id": 1}}), []);
+}
+
+pub fn a_removal_leaves_no_document_of_a_long_message<const S: bool>(backend: &Database<S>) {
+    let store = backend.open();
+    let sample = commit(&*store, |transaction| add(transaction, [messages::largest()]));
+    let found = |name: &str| backend.first_batch(doc! {"find": name, "projection": {"_id": 1}});
+    let collections = ["ids", "messages", "message_parts", "deliveries"];
+    assert!(collections.iter().all(|name| !found(name).is_empty()));
+    commit(&*store, |transaction| remove(transaction, &sample));
+    collections.iter().for_each(|name| assert_eq!(found(name), []));
 }
 
 pub fn another_format_is_refused_and_left_untouched<const S: bool>(backend: &Database<S>) {

@@ -57,6 +57,16 @@ pub fn add(
     samples
 }
 
+pub fn remove<'a>(
+    transaction: &mut dyn Transaction,
+    samples: impl IntoIterator<Item = &'a Sample>,
+) {
+    let parts = |one: &'a Sample| (&one.message.head, (&one.delivery, one.delivery.standing()));
+    let (removed_messages, removed_deliveries) = samples.into_iter().map(parts).unzip();
+    let changes = Changes { removed_messages, removed_deliveries, ..Changes::default() };
+    transaction.write(&changes).unwrap();
+}
+
 /// A record that its alarm tells from others.
 pub fn lane(alarm: Option<i64>) -> Record {
     let mut lane = Lane::default();

@@ -252,7 +252,7 @@ async fn a_damaged_file_is_refused_and_only_a_sound_copy_finishes_its_import() {
     stop(Server::on_store(&source, ""));
     desk.run(&source, ["export", "other"]);
     desk.assert_refused("target", ["import", "other"], "part of another export");
-    desk.assert_refused("target", ["export", "half"], "finish that import");
+    desk.assert_refused("target", ["export", "half"], "import into this store has not finished");
     desk.run("target", ["import", "whole"]);
     before.assert_goes_on_in(&desk.path("target")).await;
 }

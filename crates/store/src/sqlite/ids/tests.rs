@@ -1,5 +1,7 @@
 //! The index is tiny under test, so that a few thousand ids pass through every level of merging.
 
+use std::collections::{HashSet, VecDeque};
+
 use tidings_core::message::Message;
 use tidings_core::stored::StoredMessage;
 use tidings_core::submission::Submission;
@@ -83,4 +85,41 @@ fn a_reader_finds_ids_that_move_to_disk_after_its_snapshot() {
     }
     assert_eq!(count_found(&mut *snapshot, &early), 5);
     assert_eq!(count_found(&mut *snapshot, &ids("late", 0..500)), 0);
+}
+
+#[test]
+fn as_messages_come_and_go_ids_agree_with_a_model_and_the_index_levels_off() {
+    const WINDOW: usize = 300;
+    let folder = tempfile::tempdir().unwrap();
+    let mut random = fastrand::Rng::with_seed(2);
+    let mut store = SqliteStore::open(folder.path()).unwrap();
+    // Some ids are used again after their removal, and a few messages stay for good.
+    let all = ids("id", 0..4_000);
+    let (mut stored, mut queue) = (HashSet::new(), VecDeque::new());
+    let mut sizes = Vec::new();
+    for round in 0..2_000 {
+        let fresh = (0..10).map(|_| all[random.usize(..all.len())].clone());
+        let batch: Vec<String> = fresh.filter(|id| stored.insert(id.clone())).collect();
+        let mut transaction = add(&store, &batch);
+        queue.extend(batch.into_iter().skip(usize::from(round % 50 == 0)));
+        let old: Vec<String> = queue.drain(..queue.len().saturating_sub(WINDOW)).collect();
+        let heads = transaction.heads_by_id(&Vec::from_iter(old.iter().map(String::as_str)));
+        let heads = heads.unwrap();
+        let removed_messages = heads.iter().map(|head| head.as_ref().unwrap()).collect();
+        transaction.write(&Changes { removed_messages, ..Changes::default() }).unwrap();
+        transaction.commit().unwrap();
+        old.iter().for_each(|id| assert!(stored.remove(id)));
+        if random.u8(..50) == 0 {
+            drop(store);
+            store = SqliteStore::open(folder.path()).unwrap();
+        }
+        if round % 100 == 99 {
+            let kept = Vec::from_iter(stored.iter().cloned());
+            assert_eq!(count_found(&mut *store.snapshot().unwrap(), &kept), kept.len());
+            assert_eq!(count_found(&mut *store.begin().unwrap(), &all), kept.len());
+            let (writer, all) = (store.writer.lock(), Vec::from_iter(all.iter().map(|id| &**id)));
+            sizes.push(writer.ids.candidates(&writer.db, &store.ids, &all).unwrap().len());
+        }
+    }
+    assert!(sizes.iter().all(|pairs| *pairs < 8 * WINDOW), "{sizes:?}");
 }
