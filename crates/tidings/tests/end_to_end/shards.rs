@@ -8,6 +8,7 @@ use mongodb::bson::{Bson, Document, doc};
 use mongodb::{Client, Database};
 use serde::Deserialize;
 use serde_json::{Value, json};
+use tidings_core::record::Key;
 
 use crate::calls::{counts, list, pulled_ids};
 use crate::database::with_database;
@@ -25,6 +26,8 @@ struct Watched {
     url: String,
     /// Its part on each shard, or the whole of it where there are none.
     parts: Vec<Database>,
+    /// The node has looked around while it was watched.
+    is_disturbed: std::cell::Cell<bool>,
 }
 
 /// A line of the profiler.
@@ -46,7 +49,7 @@ struct Operation {
 
 impl Operation {
     fn collection(&self) -> &str {
-        self.ns.split_once('.').unwrap().1
+        self.ns.split_once('.').map_or("", |(_, collection)| collection)
     }
 
     fn filter(&self) -> Option<&Document> {
@@ -59,10 +62,21 @@ impl Operation {
 
     /// What a node does every second, whether it is called or not.
     fn is_upkeep(&self) -> bool {
-        let is_on = |field| self.filter().is_some_and(|filter| filter.contains_key(field));
+        let id = self.filter().and_then(|filter| filter.get("_id"));
+        let passes = mongodb::bson::serialize_to_bson(&Key::passes()).unwrap();
+        let is_retention = match self.collection() {
+            "messages" => id.and_then(Bson::as_document).is_some_and(|id| id.contains_key("$gte")),
+            _ => id.is_some_and(|id| *id == passes || *id == doc! {"$in": [passes]}.into()),
+        };
         ["nodes", "news", "seats"].contains(&self.collection())
-            || is_on("in_timers")
-            || is_on("alarm")
+            || is_retention
+            || self.is_look_around()
+    }
+
+    /// Comes with other reads, some of which cannot be told from those of a call.
+    fn is_look_around(&self) -> bool {
+        let is_on = |field| self.filter().is_some_and(|filter| filter.contains_key(field));
+        is_on("in_timers") || is_on("alarm") || self.command.contains_key("dbStats")
     }
 }
 
@@ -80,7 +94,7 @@ impl Watched {
         if parts.is_empty() {
             parts.push(client.database(&name));
         }
-        Self { url, parts }
+        Self { url, parts, is_disturbed: false.into() }
     }
 
     fn node(&self) -> Server {
@@ -90,8 +104,14 @@ impl Watched {
     /// Everything but upkeep that MongoDB does during `calls`.
     async fn during<T>(&self, calls: impl Future<Output = T>) -> (T, Vec<Operation>) {
         for part in &self.parts {
-            part.collection::<Document>(PROFILE).drop().await.unwrap();
-            part.create_collection(PROFILE).capped(true).size(64 << 20).await.unwrap();
+            // A late line from the last watch makes the collection again, and too small.
+            for tries in 1.. {
+                part.collection::<Document>(PROFILE).drop().await.unwrap();
+                match part.create_collection(PROFILE).capped(true).size(64 << 20).await {
+                    Ok(()) => break,
+                    Err(error) => assert!(tries < 5, "{error}"),
+                }
+            }
             part.run_command(doc! {"profile": 2}).await.unwrap();
         }
         let (outcome, mut operations) = (calls.await, Vec::new());
@@ -101,6 +121,7 @@ impl Watched {
             let found = all::<Operation>(part, PROFILE, own).await;
             operations.extend(found.into_iter().map(|one| Operation { part: index, ..one }));
         }
+        self.is_disturbed.update(|was| was || operations.iter().any(Operation::is_look_around));
         operations.retain(|one| !one.is_upkeep());
         assert!(!operations.is_empty(), "the profiler saw nothing");
         (outcome, operations)
@@ -190,14 +211,18 @@ async fn one_id_sent_to_two_nodes_at_once_counts_once() {
 async fn a_send_a_settle_and_an_inbox_page_reach_only_the_shards_that_hold_what_they_touch() {
     let watched = Watched::on(&SHARDS).await;
     let node = watched.node();
-    for round in 0..8 {
-        let recipient = format!("r{round}");
+    let mut judged = 0;
+    while judged < 8 {
+        let recipient = unique("r");
         let send = node.send(json!({"to": ["queue:q", format!("inbox:{recipient}")]}));
         let ((), mut operations) = watched.during(send).await;
         let pulled = node.take("q").await;
         operations.extend(watched.during(node.ack("q", &pulled)).await.1);
         operations.extend(watched.during(node.inbox(&recipient, "")).await.1);
-
+        if watched.is_disturbed.take() {
+            continue;
+        }
+        judged += 1;
         for one in operations.iter().filter(|one| !one.command.contains_key("insert")) {
             let key = if one.collection() == "records" { "owner" } else { "_id" };
             let named = one.filter().and_then(|filter| filter.get(key));
@@ -294,6 +319,15 @@ async fn a_larger_group_takes_no_more_round_trips() {
         let ((), page) =
             watched.round_trips(async { drop(node.inbox(&format!("{queue}-0"), "").await) }).await;
         [send, pull, settle, page]
+    };
+    // What the node does by itself only ever adds to a count.
+    let trips = async |size, lanes, inboxes, acks| {
+        let mut fewest = [usize::MAX; 4];
+        for _ in 0..4 {
+            let counted = trips(size, lanes, inboxes, acks).await;
+            fewest = std::array::from_fn(|call| fewest[call].min(counted[call]));
+        }
+        fewest
     };
     let (no, yes) = (false, true);
     for kind @ (lanes, inboxes, acks) in
