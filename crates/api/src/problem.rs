@@ -94,7 +94,7 @@ impl From<Error> for Refusal {
         let kind = match error {
             Error::Invalid(invalid) => return invalid.into(),
             Error::Conflict { .. } | Error::NameTaken(_) => Kind::Conflict,
-            Error::NotFound { .. } => Kind::NotFound,
+            Error::NotFound { .. } | Error::BadLink => Kind::NotFound,
             Error::Busy
             | Error::DiskFull
             | Error::BackupRunning

@@ -13,6 +13,7 @@ use lettre::message::Mailbox;
 use serde::Deserialize;
 use tidings_core::invalid::Invalid;
 use tidings_core::message::Message;
+use tidings_core::target::Target;
 use tidings_engine::connector::{Connector, Parcel, Report};
 
 use self::mail::Draft;
@@ -54,29 +55,28 @@ impl Mailer {
     fn mailbox(&self, place: Option<&str>) -> Result<Mailbox, Invalid> {
         let place = place.ok_or_else(|| {
             let example = format!("{}:ana@example.com", self.name);
-            Invalid::new("to", format!("needs a mailbox after a colon, as in {example:?}"))
+            Invalid::new("to", format!("needs a mailbox after a colon, as in {example:?}, or the object form with a `recipient`"))
         })?;
         mailbox::parse("to", place)
     }
 
-    /// The place whose mail the `cc` mailboxes get a copy of.
-    fn first_place<'a>(&self, message: &'a Message) -> Option<&'a str> {
-        message.to.iter().find(|to| to.destination() == self.name)?.place()
-    }
-
     /// The recipient, and what to send there.
     fn compose(&self, parcel: &Parcel) -> Result<(Address, Vec<u8>), Invalid> {
-        let Parcel { to, content, stored, accepted_at, .. } = parcel;
+        let Parcel { to, id, content, due_at, is_copy, unsubscribe_url, .. } = parcel;
         let recipient = self.mailbox(to.place())?;
-        let is_copy = !content.to.contains(to);
+        let original = first_of(content, to.destination()).filter(|_| *is_copy);
         let shown =
-            if is_copy { self.mailbox(self.first_place(content))? } else { recipient.clone() };
-        let due_at = content.send_at.unwrap_or(*accepted_at + content.delay.unwrap_or_default());
+            original.map_or(Ok(recipient.clone()), |original| self.mailbox(original.place()))?;
         let mail = Draft::new(content)?
-            .write(&stored.head.id, due_at.max(*accepted_at), &self.from, &shown)
+            .write(id, *due_at, &self.from, &shown, unsubscribe_url.as_deref())
             .map_err(|error| Invalid::new("message", error))?;
         Ok((recipient.email, mail))
     }
+}
+
+/// The address whose mail the `cc` mailboxes get a copy of.
+fn first_of<'a>(message: &'a Message, destination: &str) -> Option<&'a Target> {
+    message.to.iter().find(|to| to.destination() == destination)
 }
 
 /// Checks one mailbox, with or without a display name, as a send would.
@@ -86,11 +86,19 @@ pub fn check_mailbox(field: &str, text: &str) -> Result<(), Invalid> {
 
 #[async_trait]
 impl Connector for Mailer {
-    fn admit(&self, place: Option<&str>, message: &Message) -> Result<Vec<String>, Invalid> {
-        self.mailbox(place)?;
+    fn admit(&self, to: &Target, message: &Message) -> Result<Vec<String>, Invalid> {
+        if to.place().is_some() || to.recipient().is_none() {
+            self.mailbox(to.place())?;
+        }
         // The rest is the same for each mailbox, of which there may be a thousand.
-        if place != self.first_place(message) {
+        if Some(to) != first_of(message, to.destination()) {
             return Ok(Vec::new());
+        }
+        if to.terms.is_some() && !message.cc.is_empty() {
+            return Err(Invalid::new(
+                "cc",
+                "a copy would go out whether or not this mail does; give `cc` with a plain address only",
+            ));
         }
         Draft::new(message)?;
         Ok(message.cc.iter().map(|mailbox| mailbox.trim().to_owned()).collect())

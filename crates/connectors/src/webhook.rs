@@ -15,6 +15,7 @@ use serde::Deserialize;
 use tidings_core::ack::Acked;
 use tidings_core::invalid::{Invalid, check_name};
 use tidings_core::message::{Message, one_or_many};
+use tidings_core::target::Target;
 use tidings_engine::connector::{Connector, Parcel, Report};
 use tokio::time::{Instant, timeout};
 
@@ -89,7 +90,8 @@ impl Webhook {
 
 #[async_trait]
 impl Connector for Webhook {
-    fn admit(&self, place: Option<&str>, message: &Message) -> Result<Vec<String>, Invalid> {
+    fn admit(&self, to: &Target, message: &Message) -> Result<Vec<String>, Invalid> {
+        let place = to.place();
         if place.is_some() {
             let problem = format!("a webhook takes nothing after a colon; write {:?}", self.name);
             return Err(Invalid::new("to", problem));

@@ -11,8 +11,8 @@ use crate::limits::PLACE_BYTES_MAX;
 use crate::text::{excerpt, plain_schema};
 
 pub const INBOX: &str = "inbox";
-const BROADCAST: &str = "broadcast";
-const TOPIC: &str = "topic";
+pub(crate) const BROADCAST: &str = "broadcast";
+pub(crate) const TOPIC: &str = "topic";
 const QUEUE: &str = "queue";
 const SOURCE: &str = "source";
 /// No configured destination may have one of these names.

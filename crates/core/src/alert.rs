@@ -230,7 +230,8 @@ impl Alert {
         };
         let data = json!({"name": name, "destination": destination, "state": state, "detail": detail, "since": since});
         Message {
-            to: to.to_vec(),
+            to: to.iter().cloned().map(Into::into).collect(),
+            required: Some(true),
             kind: Some("alert".into()),
             title: Some(format!("{title}: {}{at}", name.as_str())),
             text: Some(text),

@@ -13,6 +13,7 @@ use crate::number::Number;
 use crate::policy::Policy;
 use crate::record::Key;
 use crate::submission::Submission;
+use crate::target::Terms;
 use crate::time::{Span, Time, Timestamp};
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub struct Delivery {
     pub number: Number,
     pub message: Number,
     pub to: Address,
+    pub terms: Option<Box<Terms>>,
+    /// The mailbox that the recipient's profile gave for the last attempt.
+    pub sent_to: Option<Box<str>>,
     /// The message's type.
     pub kind: Name,
     /// Its lane's key within the destination.
@@ -69,6 +73,7 @@ pub enum State {
     },
     Expired,
     Cancelled,
+    Skipped,
 }
 
 /// Why a waiting delivery may not go yet, and until when.
@@ -76,6 +81,7 @@ pub enum State {
 pub enum Hold {
     ReorderWindow(Time),
     Retry(Time),
+    QuietHours(Time),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,7 +116,7 @@ pub struct Attempt {
     pub at: Time,
     pub outcome: Outcome,
     pub error: Option<String>,
-    /// What the far side said when it took the message.
+    /// What the far side said when it took the message, or why it is held.
     pub answer: Option<String>,
 }
 
@@ -123,6 +129,10 @@ pub enum Outcome {
     LeaseExpired,
     /// The destination could not be reached, and no attempt was spent.
     Down,
+    /// It was not sent, and never will be. `error` says why.
+    Skipped,
+    /// It waits for the recipient's quiet hours to end, and no attempt was spent.
+    Held,
 }
 
 impl Status {
@@ -132,7 +142,7 @@ impl Status {
 
 impl Hold {
     pub fn until(self) -> Time {
-        let (Self::ReorderWindow(until) | Self::Retry(until)) = self;
+        let (Self::ReorderWindow(until) | Self::Retry(until) | Self::QuietHours(until)) = self;
         until
     }
 }
@@ -146,6 +156,7 @@ impl State {
             Self::Dead { .. } => Status::Dead,
             Self::Expired => Status::Expired,
             Self::Cancelled => Status::Cancelled,
+            Self::Skipped => Status::Skipped,
         }
     }
 
@@ -182,15 +193,17 @@ impl Delivery {
         now: Time,
     ) -> Self {
         let number = message.plus(index);
-        let to = submission.to[index].clone();
-        let due_at = submission.due_at(now);
+        let to = &submission.to[index];
+        let due_at = submission.due_at(to, now);
         // An inbox is ordered by when its items came due.
         let timestamp = if to.is_local() { Timestamp(due_at.max(now).0) } else { timestamp };
         Self {
             number,
             message,
-            lane: policy.lane_of(submission, &to),
-            to,
+            lane: policy.lane_of(submission, to),
+            to: to.address.clone(),
+            terms: to.terms.clone(),
+            sent_to: None,
             kind: submission.kind.clone(),
             rank: Rank { timestamp, arrival: number },
             body_bytes: submission.body.len() as u32,

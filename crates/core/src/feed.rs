@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Name;
-use crate::address::Route;
+use crate::address::{BROADCAST, INBOX, Route, TOPIC};
 use crate::delivery::{Delivery, Status};
 use crate::inbox::{Inbox, Item};
 use crate::index::{Entry, Order, limit_for_each, merge};
@@ -11,6 +11,7 @@ use crate::job::SLICE;
 use crate::number::Number;
 use crate::profile::Profile;
 use crate::record::{Kept, Key, Record, RecordScan};
+use crate::stored::Head;
 use crate::time::Time;
 
 /// The audience under which recalls are posted. It is not the post's own, because a recipient who
@@ -31,6 +32,7 @@ pub struct Post {
     /// When its `ttl` runs out, and the post is deleted.
     pub ends_at: Time,
     pub is_broadcast: bool,
+    pub is_required: bool,
 }
 
 /// Takes a post back from those who collected it. It is kept for good: they may stay away for years.
@@ -74,9 +76,15 @@ impl Feed {
 }
 
 impl Post {
-    pub fn new(item: Item, expires_at: Option<Time>, is_broadcast: bool) -> Self {
-        let ends_at = expires_at.into_iter().chain(item.remove_at).min().unwrap_or(Time(i64::MAX));
-        Self { item, ends_at, is_broadcast }
+    pub fn new(item: Item, head: &Head, delivery: &Delivery) -> Self {
+        let ends_at =
+            delivery.expires_at().into_iter().chain(item.remove_at).min().unwrap_or(Time(i64::MAX));
+        Self {
+            item,
+            ends_at,
+            is_broadcast: delivery.to.route() == Route::Broadcast,
+            is_required: head.is_required,
+        }
     }
 }
 
@@ -186,7 +194,12 @@ impl Visit<'_> {
     fn may_collect(&self, post: &Post) -> bool {
         let is_from_before_joining =
             post.is_broadcast && Some(post.item.sent_at) < self.profile.joined_at;
-        self.now < post.ends_at && !is_from_before_joining
+        let mutes = |destination| {
+            self.profile.preferences.mutes(post.item.category.as_deref(), destination)
+        };
+        let is_muted = !post.is_required
+            && (mutes(INBOX) || mutes(if post.is_broadcast { BROADCAST } else { TOPIC }));
+        self.now < post.ends_at && !is_from_before_joining && !is_muted
     }
 }
 

@@ -7,9 +7,9 @@ use std::collections::BTreeMap;
 use serde_json::value::RawValue;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
-use crate::address::Address;
 use crate::invalid::Invalid;
 use crate::limits::JSON_DEPTH_MAX;
+use crate::target::Target;
 
 /// `fields` is the JSON of everything that counts besides the addresses, `data` and `vars`.
 ///
@@ -17,17 +17,24 @@ use crate::limits::JSON_DEPTH_MAX;
 /// message.
 pub fn fingerprint(
     fields: &[u8],
-    to: &[Address],
+    to: &[Target],
     data: Option<&RawValue>,
     vars: Option<&RawValue>,
 ) -> Result<u64, Invalid> {
-    let addresses = to.iter().map(|address| xxh3_64(address.as_str().as_bytes()));
+    let addresses = to.iter().map(|target| match target.terms {
+        None => xxh3_64(target.as_str().as_bytes()),
+        Some(_) => xxh3_64(&serde_json::to_vec(target).unwrap_or_default()),
+    });
     let mut hash = addresses.fold(0, u64::wrapping_add);
     for (field, json) in [("data", data), ("vars", vars)] {
         let part = json.map_or(Ok(0), |json| hash_json(json, 0));
         hash = chain(hash, part.map_err(|problem| Invalid::new(field, problem))?);
     }
     Ok(xxh3_64_with_seed(fields, hash))
+}
+
+pub fn check_depth(field: &str, json: &RawValue) -> Result<(), Invalid> {
+    hash_json(json, 0).map(drop).map_err(|problem| Invalid::new(field, problem))
 }
 
 fn chain(earlier: u64, next: u64) -> u64 {

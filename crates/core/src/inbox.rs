@@ -43,13 +43,15 @@ pub struct Item {
     pub body_bytes: u32,
     pub sent_at: Time,
     pub remove_at: Option<Time>,
-    /// Another address of its message may reach the same recipient.
-    pub may_come_twice: bool,
+    /// Another address of its message may reach the same recipient, or asks whether this was read.
+    pub needs_tombstone: bool,
 }
 
-/// Stands in the place of a removed item that could otherwise come again by another address.
+/// Stands in the place of a removed item, for the other addresses of its message.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Tombstone;
+pub struct Tombstone {
+    pub notice: Notice,
+}
 
 /// Items are kept apart by state, so that a filter or a poll never reads past items that it does
 /// not want.
@@ -109,7 +111,7 @@ impl Item {
             body_bytes: delivery.body_bytes,
             sent_at: now,
             remove_at: head.remove_after.map(|span| delivery.due_at + span),
-            may_come_twice: head.addresses_overlap,
+            needs_tombstone: head.needs_tombstones,
         }
     }
 

@@ -34,6 +34,8 @@ pub struct Lane {
     last_arrival: Number,
     /// The highest timestamps delivered lately, highest and oldest first.
     delivered: Vec<(Timestamp, Time)>,
+    /// When the digest that is being gathered goes out.
+    digest_due_at: Time,
     /// When to see whether the idle lane can be deleted.
     pub sweep_at: Option<Time>,
 }
@@ -48,6 +50,15 @@ impl Lane {
     pub fn admit(&mut self, delivery: &mut Delivery, has_default_timestamp: bool) {
         self.last_arrival = delivery.number.max(self.last_arrival.plus(1));
         delivery.rank.arrival = self.last_arrival;
+        if let Some(window) = delivery.terms.as_ref().and_then(|terms| terms.digest) {
+            let is_open = self.scheduled > 0
+                && delivery.due_at < self.digest_due_at
+                && self.digest_due_at <= delivery.due_at + window;
+            if !is_open {
+                self.digest_due_at = delivery.due_at + window;
+            }
+            delivery.due_at = self.digest_due_at;
+        }
         if has_default_timestamp {
             self.last_default_timestamp = delivery.rank.timestamp;
         }
@@ -191,6 +202,6 @@ pub fn breaks_run(state: State, was_rejected: bool) -> bool {
     match state {
         State::Leased(_) => false,
         State::Dead { blocks_lane } => blocks_lane || !was_rejected,
-        _ => !matches!(state.status(), Status::Delivered | Status::Cancelled),
+        _ => !matches!(state.status(), Status::Delivered | Status::Cancelled | Status::Skipped),
     }
 }

@@ -25,6 +25,11 @@ pub const KEYS_MAX: usize = 1_000;
 pub const POLL_MAX: usize = 100;
 /// For one recipient.
 pub const TOPICS_MAX: usize = 1_000;
+pub const MUTES_MAX: usize = 1_000;
+pub const TRANSLATIONS_MAX: usize = 200;
+/// What is past this goes into a further mail.
+pub const DIGEST_ITEMS_MAX: usize = 1_000;
+pub const CORRECTION_GROWTH_MAX: usize = 64 << 10;
 pub const WAIT_MAX: Span = Span::seconds(300);
 pub const LEASE_MAX: Span = Span::hours(12);
 /// The longest wait that the far side can ask for.

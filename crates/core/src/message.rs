@@ -1,19 +1,24 @@
 //! A message as an application writes it.
 
+use std::collections::BTreeMap;
 use std::fmt;
 use std::marker::PhantomData;
 
 use base64::Engine;
 use base64::display::Base64Display;
 use base64::engine::general_purpose::STANDARD;
-use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 use utoipa::ToSchema;
 use utoipa::openapi::schema::{ArrayBuilder, OneOfBuilder};
 
 use crate::address::Address;
-use crate::limits::ADDRESSES_MAX;
+use crate::invalid::{Invalid, check_count};
+use crate::limits::{ADDRESSES_MAX, TRANSLATIONS_MAX};
+use crate::locale::{check_locale, suiting};
+use crate::target::Target;
 use crate::text::{self, plain_schema};
 use crate::time::{Span, Time, Timestamp};
 
@@ -26,7 +31,7 @@ pub struct Message {
     pub id: Option<String>,
     #[serde(default, deserialize_with = "one_or_many")]
     #[schema(schema_with = one_or_many_schema)]
-    pub to: Vec<Address>,
+    pub to: Vec<Target>,
     /// `text`, `binary`, `event`, `image`, `heartbeat`, or a name of your own. Follows the content if missing.
     #[serde(rename = "type")]
     pub kind: Option<String>,
@@ -46,9 +51,17 @@ pub struct Message {
     /// What the template sees by name, besides `data`. It is not kept.
     #[schema(value_type = Option<Object>)]
     pub vars: Option<Box<RawValue>>,
+    /// By language tag, for recipients whose profile has that `locale`. A template fills these in too.
+    #[schema(value_type = Option<BTreeMap<String, Rendered>>)]
+    pub translations: Option<Translations>,
+    /// A text of 16 bytes or more that each mail has its own unsubscribe link in place of. A template's
+    /// `unsubscribe_url` sets it.
+    pub unsubscribe_placeholder: Option<String>,
     /// Where a click on the message leads.
     pub url: Option<String>,
     pub category: Option<String>,
+    /// It goes out whatever the recipient has muted, and during quiet hours: for a password reset, say.
+    pub required: Option<bool>,
     /// Any JSON, handed on unchanged.
     #[schema(value_type = Option<serde_json::Value>)]
     pub data: Option<Box<RawValue>>,
@@ -80,8 +93,11 @@ pub struct Message {
     pub protobuf: Option<Binary>,
 }
 
-/// The parts that a template has, filled in.
+pub type Translations = BTreeMap<String, Rendered>;
+
+/// What a person reads, in one language.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with any of title, text and html")]
 pub struct Rendered {
     pub title: Option<String>,
     pub text: Option<String>,
@@ -127,13 +143,38 @@ plain_schema!(Binary, [String], "Base64.");
 
 impl Message {
     /// An empty message to one address, to fill in with struct update syntax.
-    pub fn to(address: impl Into<Address>) -> Self {
+    pub fn to(address: impl Into<Target>) -> Self {
         Self { to: vec![address.into()], ..Self::default() }
     }
 
     /// The most that it can count towards a batch's limit.
     pub fn deliveries_max(&self) -> usize {
         self.to.len().max(1) + self.cc.len()
+    }
+
+    pub fn parts(&mut self) -> [&mut Option<String>; 3] {
+        [&mut self.title, &mut self.text, &mut self.html]
+    }
+
+    /// The category that its reader may unsubscribe from.
+    pub fn category_to_leave(&self) -> Option<&str> {
+        self.category.as_deref().filter(|_| self.required != Some(true))
+    }
+
+    /// Makes it read as it should to one person. Each part comes from the closest translation that has it.
+    pub fn personalize(&mut self, locale: Option<&str>, unsubscribe_url: Option<&str>) {
+        if let Some((all, locale)) = self.translations.take().zip(locale) {
+            for tag in suiting(locale, all.keys().map(String::as_str)).into_iter().rev() {
+                for (own, translated) in self.parts().into_iter().zip(all[tag].clone().parts()) {
+                    *own = translated.take().or(own.take());
+                }
+            }
+        }
+        if let Some(placeholder) = self.unsubscribe_placeholder.take() {
+            for part in self.parts().into_iter().flatten() {
+                *part = part.replace(&placeholder, unsubscribe_url.unwrap_or_default());
+            }
+        }
     }
 
     /// The type of a message that names none.
@@ -148,16 +189,32 @@ impl Message {
 }
 
 impl Rendered {
+    pub fn parts(&mut self) -> [&mut Option<String>; 3] {
+        [&mut self.title, &mut self.text, &mut self.html]
+    }
+
     /// Fills in the parts that the message leaves out or empty.
-    pub fn fill(self, message: &mut Message) {
-        for (own, rendered) in [
-            (&mut message.title, self.title),
-            (&mut message.text, self.text),
-            (&mut message.html, self.html),
-        ] {
-            *own = own.take().filter(|own| !own.is_empty()).or(rendered);
+    pub fn fill(mut self, message: &mut Message) {
+        for (own, rendered) in message.parts().into_iter().zip(self.parts()) {
+            *own = own.take().filter(|own| !own.is_empty()).or(rendered.take());
         }
     }
+
+    /// Call before [`Rendered::fill`]: a part that the message gives itself is not the template's to translate.
+    pub fn fill_translation(mut self, locale: &str, message: &mut Message) {
+        for (own, rendered) in message.parts().into_iter().zip(self.parts()) {
+            rendered.take_if(|_| own.as_ref().is_some_and(|own| !own.is_empty()));
+        }
+        if self != Self::default() {
+            message.translations.get_or_insert_default().entry(locale.into()).or_insert(self);
+        }
+    }
+}
+
+pub(crate) fn check_translations(translations: &Option<Translations>) -> Result<(), Invalid> {
+    let Some(all) = translations else { return Ok(()) };
+    check_count("translations", all.len(), TRANSLATIONS_MAX)?;
+    all.keys().try_for_each(|tag| check_locale("translations", tag))
 }
 
 impl Sender {
@@ -218,6 +275,10 @@ where
             up_to_one_too_many(addresses, ADDRESSES_MAX)
         }
 
+        fn visit_map<A: MapAccess<'de>>(self, fields: A) -> Result<Self::Value, A::Error> {
+            T::deserialize(MapAccessDeserializer::new(fields)).map(|one| vec![one])
+        }
+
         fn visit_unit<E: de::Error>(self) -> Result<Self::Value, E> {
             Ok(Vec::new())
         }
@@ -243,7 +304,7 @@ pub fn up_to_one_too_many<'de, A: SeqAccess<'de>, T: Deserialize<'de>>(
 }
 
 fn one_or_many_schema() -> OneOfBuilder {
-    let address = <Address as utoipa::PartialSchema>::schema;
+    let address = <Target as utoipa::PartialSchema>::schema;
     OneOfBuilder::new().item(address()).item(ArrayBuilder::new().items(address())).description(
         Some("One address, or a list of up to 1,000. Required, except in a heartbeat."),
     )

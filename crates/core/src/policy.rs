@@ -7,7 +7,9 @@ use serde::Deserialize;
 use crate::Name;
 use crate::address::Address;
 use crate::invalid::Invalid;
+use crate::mailbox::canonical;
 use crate::submission::{Submission, check_lifetime};
+use crate::target::Target;
 use crate::time::Span;
 
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
@@ -21,6 +23,9 @@ pub struct Policy {
     pub on_dead: OnDead,
     /// For messages that give none.
     pub ttl: Option<Span>,
+    /// Its places are mailboxes, so quiet hours, unsubscribing and the suppression list hold for it.
+    #[serde(skip)]
+    pub is_mail: bool,
 }
 
 /// What puts deliveries into the same lane.
@@ -51,6 +56,7 @@ impl Default for Policy {
             reorder_window: Span::ZERO,
             on_dead: OnDead::default(),
             ttl: None,
+            is_mail: false,
         }
     }
 }
@@ -74,8 +80,18 @@ impl Policy {
         Some(Span(wait + (chance % (wait as u64 / 10 + 1)) as i64))
     }
 
-    pub fn lane_of(&self, submission: &Submission, to: &Address) -> Option<Name> {
+    pub fn lane_of(&self, submission: &Submission, to: &Target) -> Option<Name> {
         match self.order_by {
+            // No order key holds a control character, so this lane is the digest's alone.
+            _ if to.digest().is_some() => {
+                let mailbox = to.identity().1.map(canonical).unwrap_or_default();
+                let parts = [
+                    to.recipient().unwrap_or_default(),
+                    &mailbox,
+                    submission.category.as_deref().unwrap_or_default(),
+                ];
+                Some(parts.join("\u{1f}").into())
+            }
             _ if to.is_local() => None,
             OrderBy::OrderKey => submission.order_key.clone(),
             OrderBy::Queue => Some(Name::default()),

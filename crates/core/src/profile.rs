@@ -8,17 +8,24 @@ use utoipa::ToSchema;
 
 use crate::Name;
 use crate::address::Address;
-use crate::invalid::{Invalid, check_name};
+use crate::invalid::{Invalid, check_name, check_text};
 use crate::limits::TOPICS_MAX;
+use crate::locale::check_locale;
+use crate::preferences::{Preferences, time_zone};
 use crate::text::excerpt;
 use crate::time::Time;
+
+const EMAIL_BYTES_MAX: usize = 254;
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Profile {
     pub name: Option<String>,
+    pub email: Option<String>,
+    pub locale: Option<String>,
     pub time_zone: Option<String>,
     pub joined_at: Option<Time>,
     pub topics: BTreeSet<Name>,
+    pub preferences: Preferences,
 }
 
 /// A field that is left out stays as it is, and `null` clears one.
@@ -29,6 +36,14 @@ pub struct ProfilePatch {
     #[serde(with = "double_option")]
     #[schema(value_type = Option<String>)]
     pub name: Option<Option<String>>,
+    /// Where a mail goes whose address names this recipient and no mailbox.
+    #[serde(with = "double_option")]
+    #[schema(value_type = Option<String>)]
+    pub email: Option<Option<String>>,
+    /// Such as `zh-TW`. Chooses among a message's translations.
+    #[serde(with = "double_option")]
+    #[schema(value_type = Option<String>)]
+    pub locale: Option<Option<String>>,
     /// Such as `Asia/Shanghai`.
     #[serde(with = "double_option")]
     #[schema(value_type = Option<String>)]
@@ -42,19 +57,32 @@ pub struct ProfilePatch {
 impl ProfilePatch {
     pub fn check(&self) -> Result<(), Invalid> {
         self.name.iter().flatten().try_for_each(|name| check_name("name", name))?;
-        match self.time_zone.iter().flatten().find(|zone| jiff::tz::TimeZone::get(zone).is_err()) {
-            Some(zone) => Err(Invalid::new(
-                "time_zone",
-                format!("{:?} is not known; write one like \"Asia/Shanghai\"", excerpt(zone)),
-            )),
-            None => Ok(()),
-        }
+        self.email.iter().flatten().try_for_each(|email| check_email(email))?;
+        self.locale.iter().flatten().try_for_each(|locale| check_locale("locale", locale))?;
+        self.time_zone.iter().flatten().try_for_each(|zone| time_zone("time_zone", zone).map(drop))
     }
+}
+
+fn check_email(email: &str) -> Result<(), Invalid> {
+    check_text("email", email, EMAIL_BYTES_MAX)?;
+    let is_plain = |part: &str| {
+        !part.is_empty()
+            && !part.contains(|letter: char| letter.is_whitespace() || "@<>,;\"".contains(letter))
+    };
+    if email.split_once('@').is_some_and(|(user, domain)| is_plain(user) && is_plain(domain)) {
+        return Ok(());
+    }
+    Err(Invalid::new(
+        "email",
+        format!("{:?} is not one mailbox; write one like \"ana@example.com\"", excerpt(email)),
+    ))
 }
 
 impl Profile {
     pub fn patch(&mut self, patch: ProfilePatch) {
         self.name = patch.name.unwrap_or(self.name.take());
+        self.email = patch.email.unwrap_or(self.email.take());
+        self.locale = patch.locale.unwrap_or(self.locale.take());
         self.time_zone = patch.time_zone.unwrap_or(self.time_zone.take());
         self.joined_at = patch.joined_at.unwrap_or(self.joined_at);
     }

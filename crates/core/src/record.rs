@@ -15,6 +15,7 @@ use crate::index::Order;
 use crate::job::Job;
 use crate::key::ApiKey;
 use crate::lane::Lane;
+use crate::mailbox::{Suppression, Unsubscribed};
 use crate::number::Number;
 use crate::profile::Profile;
 use crate::retention::Passes;
@@ -48,6 +49,8 @@ pub enum Space {
     Retention = 10,
     Keys = 11,
     Alerts = 12,
+    Mailboxes = 13,
+    Suppressions = 14,
 }
 
 impl Space {
@@ -102,9 +105,32 @@ macro_rules! records {
 }
 
 records!(
-    Tally, Pause, Job, Lane, Inbox, Item, Tombstone, Profile, Feed, Post, Recall, Reach, Secret,
-    Heard, Transfer, Passes, ApiKey, Firing
+    Tally,
+    Pause,
+    Job,
+    Lane,
+    Inbox,
+    Item,
+    Tombstone,
+    Profile,
+    Feed,
+    Post,
+    Recall,
+    Reach,
+    Secret,
+    Heard,
+    Transfer,
+    Passes,
+    ApiKey,
+    Firing,
+    Addressed,
+    Unsubscribed,
+    Suppression
 );
+
+/// A delivery that names a recipient, kept with their inbox so that erasing them finds it.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Addressed(pub Number);
 
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Secret(pub Vec<u8>);
@@ -164,6 +190,19 @@ impl Key {
 
     pub fn profile(recipient: &str) -> Self {
         Self::new(Space::Inboxes, recipient, "p")
+    }
+
+    pub fn addressed(recipient: &str, delivery: Number) -> Self {
+        Self::new(Space::Inboxes, recipient, format_compact!("a{delivery}"))
+    }
+
+    /// The mailbox is in canonical form, as for [`Key::suppression`].
+    pub fn unsubscribed(mailbox: &str) -> Self {
+        Self::new(Space::Mailboxes, mailbox, "")
+    }
+
+    pub fn suppression(mailbox: &str) -> Self {
+        Self::new(Space::Suppressions, "", mailbox)
     }
 
     pub fn feed() -> Self {

@@ -31,10 +31,11 @@ pub struct Head {
     pub fingerprint: u64,
     pub timestamp: Timestamp,
     pub category: Option<Name>,
+    pub is_required: bool,
     pub remove_after: Option<Span>,
     pub ack_to: Option<Address>,
-    /// Two of its addresses may reach the same inbox.
-    pub addresses_overlap: bool,
+    /// See [`Item::needs_tombstone`](crate::inbox::Item::needs_tombstone).
+    pub needs_tombstones: bool,
     delivery_count: u32,
 }
 
@@ -44,26 +45,35 @@ pub struct Damaged;
 
 impl StoredMessage {
     pub fn new(submission: &Submission, number: Number, timestamp: Timestamp) -> Self {
+        let to = || submission.to.iter();
+        let may_come_twice =
+            to().any(|to| to.is_shared()) && to().filter(|to| to.is_local()).count() > 1;
+        let is_watched =
+            to().filter_map(|to| to.terms.as_ref()).any(|terms| terms.needless_from().is_some());
         let head = Head {
             number,
             id: submission.id.clone(),
             fingerprint: submission.fingerprint,
             timestamp,
             category: submission.category.clone(),
+            is_required: submission.is_required,
             remove_after: submission.remove_after,
             ack_to: submission.ack_to.clone(),
-            addresses_overlap: submission.to.iter().any(Address::is_shared)
-                && submission.to.iter().filter(|to| to.is_local()).count() > 1,
+            needs_tombstones: may_come_twice || is_watched,
             delivery_count: submission.to.len() as u32,
         };
-        Self { checksum: checksum(&head, &submission.body), head, body: submission.body.clone() }
+        Self::of(head, submission.body.clone())
+    }
+
+    pub(crate) fn of(head: Head, body: Bytes) -> Self {
+        Self { checksum: checksum(&head, &body), head, body }
     }
 
     /// What is left of an erased message: its id, which stays taken, and its addresses.
     pub fn scrubbed(head: Head, to: Vec<Address>) -> Self {
         let head = Head { category: None, ..head };
         let body = Bytes::from(serde_json::json!({"to": to, "type": "erased"}).to_string());
-        Self { checksum: checksum(&head, &body), head, body }
+        Self::of(head, body)
     }
 
     /// The message as a JSON object, without `id` and `timestamp`.

@@ -2,7 +2,7 @@
 //!
 //! This is the costly part of accepting. It needs no store, so it runs before the commit.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -17,9 +17,12 @@ use crate::invalid::{Invalid, check_count, check_name, check_text};
 use crate::limits::{
     ADDRESSES_MAX, BATCH_BYTES_MAX, BATCH_DELIVERIES_MAX, MESSAGE_BYTES_MAX, PLACE_BYTES_MAX,
 };
-use crate::message::{Binary, Message};
+use crate::message::{Binary, Message, check_translations};
 use crate::service::HEARTBEAT;
+use crate::target::Target;
 use crate::time::{Span, Time, Timestamp};
+
+const PLACEHOLDER_BYTES_MIN: usize = 16;
 
 /// A valid message: its body, and the fields that the rules look at.
 #[derive(Debug, Clone)]
@@ -28,11 +31,12 @@ pub struct Submission {
     pub fingerprint: u64,
     /// The message as JSON, without `id` and `timestamp`.
     pub body: Bytes,
-    pub to: Vec<Address>,
+    pub to: Vec<Target>,
     pub kind: Name,
     pub service: Option<Name>,
     pub order_key: Option<Name>,
     pub category: Option<Name>,
+    pub is_required: bool,
     /// Why the configuration does not allow it. It may still be a duplicate of a message that an
     /// earlier configuration allowed.
     pub objection: Option<Box<Invalid>>,
@@ -82,6 +86,18 @@ impl Submission {
         }
         check_lifetime("ttl", message.ttl)?;
         check_lifetime("remove_after", message.remove_after)?;
+        check_translations(&message.translations)?;
+        message.required.take_if(|required| !*required);
+        if message
+            .unsubscribe_placeholder
+            .as_ref()
+            .is_some_and(|text| text.len() < PLACEHOLDER_BYTES_MIN)
+        {
+            return Err(Invalid::new(
+                "unsubscribe_placeholder",
+                "too short to be told from other text; give 16 bytes or more",
+            ));
+        }
         let kind = optional_name("type", &mut message.kind)?;
         let kind = kind.unwrap_or_else(|| message.kind_of_content().into());
         message.kind.get_or_insert_with(|| kind.to_string());
@@ -109,12 +125,18 @@ impl Submission {
                     check_size(&message, json.len())?;
                 }
                 if !further.is_empty() {
-                    message.to = distinct_addresses([message.to.clone(), further].concat())?;
+                    let named = message.to.iter().cloned();
+                    // A copy to a mailbox that is named already keeps that one's terms.
+                    let further = further.into_iter().filter(|copy| {
+                        !message.to.iter().any(|to| to.identity() == copy.identity())
+                    });
+                    message.to =
+                        distinct_addresses(named.chain(further.map(Target::from)).collect())?;
                 }
                 Ok(())
             })
             .err();
-        let Message { to, ttl, remove_after, ack_to, delay, send_at, .. } = message;
+        let Message { to, ttl, remove_after, ack_to, delay, send_at, required, .. } = message;
         let body = json.into();
         Ok(Self {
             id,
@@ -126,6 +148,7 @@ impl Submission {
             service,
             order_key,
             category,
+            is_required: required.is_some(),
             objection: objection.map(Box::new),
             timestamp,
             ttl,
@@ -166,8 +189,9 @@ impl Submission {
         self.kind == HEARTBEAT
     }
 
-    pub fn due_at(&self, now: Time) -> Time {
-        self.send_at.unwrap_or(now + self.delay.unwrap_or_default())
+    pub fn due_at(&self, to: &Target, now: Time) -> Time {
+        let own_delay = to.terms.as_ref().and_then(|terms| terms.delay).unwrap_or_default();
+        self.send_at.unwrap_or(now + self.delay.unwrap_or_default()) + own_delay
     }
 }
 
@@ -180,15 +204,29 @@ pub(crate) fn check_lifetime(field: &str, span: Option<Span>) -> Result<(), Inva
     }
 }
 
-fn distinct_addresses(mut to: Vec<Address>) -> Result<Vec<Address>, Invalid> {
+fn distinct_addresses(mut to: Vec<Target>) -> Result<Vec<Target>, Invalid> {
     if to.is_empty() {
         return Err(Invalid::new("to", "missing; give an address such as \"inbox:alice\""));
     }
     check_count("to", to.len(), ADDRESSES_MAX)?;
-    to.iter().try_for_each(|address| address.check("to"))?;
+    to.iter().try_for_each(|target| target.check(&to))?;
     if to.len() > 1 {
-        let mut seen = HashSet::with_capacity(to.len());
-        to = to.iter().filter(|address| seen.insert(address.identity())).cloned().collect();
+        let mut distinct = Vec::with_capacity(to.len());
+        let mut seen = HashMap::with_capacity(to.len());
+        for target in &to {
+            match seen.insert(target.distinction(), &target.terms) {
+                None => distinct.push(target.clone()),
+                Some(terms) if *terms == target.terms => {}
+                Some(_) => {
+                    let problem = format!(
+                        "{:?} is there twice, on different terms; give it once",
+                        target.as_str()
+                    );
+                    return Err(Invalid::new("to", problem));
+                }
+            }
+        }
+        to = distinct;
     }
     Ok(to)
 }

@@ -10,6 +10,7 @@ mod jobs;
 mod lanes;
 mod local;
 mod messages;
+mod people;
 mod retention;
 mod serving;
 mod timers;
@@ -18,16 +19,17 @@ mod working_set;
 use foldhash::{HashMap, HashSet};
 use tidings_core::Name;
 use tidings_core::address::Address;
-use tidings_core::delivery::{Delivery, Event, State, Status};
+use tidings_core::delivery::{Delivery, Event, State, Status, Verdict};
 use tidings_core::log::Tallies;
 use tidings_core::number::Number;
 use tidings_core::policy::Policies;
-use tidings_core::record::{Key, Record, RecordScan};
+use tidings_core::record::{Addressed, Key, Record, RecordScan};
 use tidings_core::tally::{Pause, Tally};
 use tidings_core::time::Time;
 use tidings_store::{Result, Store};
 
 pub use self::inboxes::InboxChange;
+pub use self::people::Addressee;
 pub use self::serving::{Leased, Serving};
 use self::working_set::WorkingSet;
 use crate::news::News;
@@ -95,6 +97,9 @@ impl<'a> Commit<'a> {
         delivery.transition(Event::Tick, self.policies.of(&delivery.to), self.now);
         let now = self.now;
         self.tally(delivery.to.destination())?.note_number(number, now);
+        if let Some(recipient) = delivery.recipient() {
+            self.set.add_record(Key::addressed(recipient, number), Addressed(number));
+        }
         self.set.add_delivery(delivery);
         self.follow_up(number, None)
     }
@@ -108,6 +113,13 @@ impl<'a> Commit<'a> {
         })?;
         if applied {
             self.follow_up(number, before)?;
+            match event {
+                Event::Settle { verdict: Verdict::Bounce(_), .. } => {
+                    self.note_bounce(number, true)?
+                }
+                Event::Replay => self.note_bounce(number, false)?,
+                _ => {}
+            }
         }
         Ok(applied)
     }

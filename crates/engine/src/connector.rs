@@ -11,6 +11,7 @@ use tidings_core::invalid::Invalid;
 use tidings_core::message::Message;
 use tidings_core::pace::Pace;
 use tidings_core::stored::StoredMessage;
+use tidings_core::target::Target;
 use tidings_core::time::{Span, Time};
 
 pub use crate::intake::{Fetched, Intake, Stopping};
@@ -19,7 +20,7 @@ pub use crate::intake::{Fetched, Intake, Stopping};
 pub trait Connector: Send + Sync {
     /// Runs at accept, for each address of this destination, and refuses what could never be sent.
     /// Returns further places that need a delivery of their own, such as a mail's `cc`.
-    fn admit(&self, place: Option<&str>, message: &Message) -> Result<Vec<String>, Invalid>;
+    fn admit(&self, to: &Target, message: &Message) -> Result<Vec<String>, Invalid>;
 
     /// Makes what the settings say must exist, such as a queue, so that others find it before the
     /// first delivery. A failure is left for that delivery to report.
@@ -37,14 +38,21 @@ pub trait Connector: Send + Sync {
 #[derive(Debug, Clone)]
 pub struct Parcel {
     pub to: Address,
+    /// The message's, or one that stands for a digest. The same on each try.
+    pub id: Arc<str>,
+    /// Of a digest, the first.
     pub stored: StoredMessage,
-    /// The message's fields, without `id` and `timestamp`, which are in `stored.head`.
+    /// The message's fields, without `id` and `timestamp`, which are in `stored.head`. For a mail,
+    /// as its reader should see them.
     pub content: Message,
     /// Starts at 1.
     pub attempt: u32,
     /// The key of its lane, if it is in one.
     pub lane: Option<tidings_core::Name>,
-    pub accepted_at: Time,
+    pub due_at: Time,
+    /// The message does not name this address: the connector asked for it, as for a `cc`.
+    pub is_copy: bool,
+    pub unsubscribe_url: Option<String>,
 }
 
 /// How an attempt went. Each text goes into the send log, so it holds no secret.
@@ -58,6 +66,8 @@ pub enum Report {
     Busy(String, Span),
     /// It will never work.
     Refused(String),
+    /// As `Refused`, because the mailbox does not exist.
+    Bounced(String),
     /// The destination cannot be reached or used, for no fault of this message, and has not got it.
     /// This spends no attempt, so a failure that the message could have caused must not be reported so.
     Down(String),

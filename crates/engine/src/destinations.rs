@@ -44,7 +44,7 @@ impl Engine {
                 describe(snapshot, tallies, &paused, now)
             })
             .await?;
-        let outages = self.shared.outages.lock();
+        let outages = self.shared.outages.borrow();
         for one in &mut all {
             let is_stranded =
                 !self.shared.options.knows(&one.name) && one.tally.count(Status::Pending) > 0;
@@ -58,16 +58,25 @@ impl Engine {
 
     /// Notes that a destination or source is down for this reason, or with `None` that it is up.
     pub(crate) fn set_outage(&self, destination: &str, outage: Option<&str>) {
-        let mut outages = self.shared.outages.lock();
-        match outage {
-            Some(error) if outages.insert(destination.into(), error.to_owned()).is_none() => {
-                tracing::warn!(destination, error, "down");
+        self.shared.outages.send_if_modified(|outages| {
+            match outage {
+                Some(error) if outages.insert(destination.into(), error.to_owned()).is_none() => {
+                    tracing::warn!(destination, error, "down");
+                }
+                None if outages.remove(destination).is_some() => {
+                    tracing::info!(destination, "up again")
+                }
+                _ => return false,
             }
-            None if outages.remove(destination).is_some() => {
-                tracing::info!(destination, "up again")
-            }
-            _ => {}
-        }
+            true
+        });
+    }
+
+    pub(crate) async fn is_paused(&self, destination: Name) -> Result<bool> {
+        self.read(move |snapshot| {
+            Ok(reading::record::<Pause>(snapshot, Key::pause(&destination))?.is_some())
+        })
+        .await
     }
 
     /// Refuses a destination that is neither configured nor in the log.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use foldhash::HashSet;
 use futures_util::FutureExt;
+use tidings_core::Name;
 use tidings_core::address::Address;
 use tidings_core::claim::{Claim, into_runs};
 use tidings_core::delivery::Verdict;
@@ -17,7 +18,7 @@ use tidings_core::token::Token;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, sleep_until, timeout};
 
-use crate::connector::{Outlet, Parcel, Report};
+use crate::connector::{Outlet, Report};
 use crate::queue::Answers;
 use crate::{Engine, Leased, SLOW_POLL, STOP_WAIT};
 
@@ -37,13 +38,15 @@ struct Run {
 
 enum Done {
     Pull(Vec<Leased>),
-    Attempt { token: Token, report: Report, took: Duration, rest: Run },
+    Attempt { tokens: Vec<Token>, report: Report, took: Duration, rest: Run },
     Settle,
 }
 
 struct Dispatcher {
     engine: Engine,
     destination: Address,
+    /// The destination whose outlet this uses in place of the own one, while that is down.
+    stand_in: Option<Name>,
     outlet: Outlet,
     pacer: Pacer,
     /// The moment that the pacer's times count from.
@@ -62,14 +65,25 @@ struct Dispatcher {
 impl Engine {
     pub(crate) fn start_dispatchers(&self) {
         for (name, outlet) in &self.shared.options.outlets {
-            self.start_dispatcher(name, outlet.clone());
+            self.start_dispatcher(name, None, outlet.clone());
+        }
+        for (name, fallback) in &self.shared.options.fallbacks {
+            if let Some(outlet) = self.shared.options.outlets.get(fallback) {
+                self.start_dispatcher(name, Some(fallback.clone()), outlet.clone());
+            }
         }
     }
 
-    pub(crate) fn start_dispatcher(&self, destination: &str, outlet: Outlet) {
+    pub(crate) fn start_dispatcher(
+        &self,
+        destination: &str,
+        stand_in: Option<Name>,
+        outlet: Outlet,
+    ) {
         let dispatcher = Dispatcher {
             engine: self.clone(),
             destination: destination.into(),
+            stand_in,
             pacer: Pacer::new(outlet.pace),
             outlet,
             epoch: Instant::now(),
@@ -91,6 +105,7 @@ impl Dispatcher {
         let draining = self.engine.shared.draining.clone();
         let set_up = timeout(self.outlet.pace.timeout.into(), self.outlet.connector.set_up());
         draining.run_until_cancelled(set_up).await;
+        let mut outages = self.engine.shared.outages.subscribe();
         while !draining.is_cancelled() {
             self.start_attempts();
             self.pull();
@@ -100,6 +115,7 @@ impl Dispatcher {
             tokio::select! {
                 Some(Ok(done)) = self.tasks.join_next() => self.take_note(done),
                 () = sleep_until(next_look) => {}
+                _ = outages.changed(), if self.stand_in.is_some() => {}
                 () = draining.cancelled() => {}
             }
         }
@@ -122,17 +138,30 @@ impl Dispatcher {
         paced.into_iter().chain(overdue).fold(self.renew_at, Instant::min)
     }
 
+    fn is_needed(&self) -> bool {
+        self.stand_in.is_none()
+            || self.engine.shared.outages.borrow().contains_key(self.destination.as_str())
+    }
+
     fn pull(&mut self) {
         let max = self
             .pacer
             .room(self.attempts_under_way, self.waiting.len(), self.epoch.elapsed())
             .min(PULL_MAX);
-        if self.is_pulling || max == 0 || self.unsettled.len() >= UNSETTLED_MAX {
+        if self.is_pulling || max == 0 || !self.is_needed() || self.unsettled.len() >= UNSETTLED_MAX
+        {
             return;
         }
         self.is_pulling = true;
         let (engine, destination) = (self.engine.clone(), self.destination.clone());
+        let stand_in = self.stand_in.clone();
         self.tasks.spawn(async move {
+            if let Some(name) = stand_in
+                && engine.is_paused(name).await.unwrap_or(true)
+            {
+                sleep(SLOW_POLL).await;
+                return Done::Pull(Vec::new());
+            }
             let claim = Claim { max, wait: Span::seconds(20), lease: LEASE, types: Vec::new() };
             let pulled = engine.claim(destination, claim).await;
             if pulled.is_err() {
@@ -151,18 +180,23 @@ impl Dispatcher {
 
     fn start_attempts(&mut self) {
         while let Some(mut run) = self.waiting.pop_front() {
-            if run.pulled_at.elapsed() >= START_WITHIN {
+            if run.pulled_at.elapsed() >= START_WITHIN || !self.is_needed() {
                 self.give_back(run);
             } else if self.unsettled.len() >= UNSETTLED_MAX
                 || !self.pacer.try_start(self.attempts_under_way, self.epoch.elapsed())
             {
                 return self.waiting.push_front(run);
-            } else if let Some(leased) = run.deliveries.pop_front() {
+            } else if let Some(first) = run.deliveries.front() {
+                let is_digest = first.addressee.as_ref().is_some_and(|one| one.is_in_digest);
+                let count = if is_digest { run.deliveries.len() } else { 1 };
+                let leased: Vec<Leased> = run.deliveries.drain(..count).collect();
                 self.attempts_under_way += 1;
-                let (outlet, token, started) = (self.outlet.clone(), leased.token, Instant::now());
+                let (engine, outlet, started) =
+                    (self.engine.clone(), self.outlet.clone(), Instant::now());
                 self.tasks.spawn(async move {
-                    let report = attempt(&outlet, leased).await;
-                    Done::Attempt { token, report, took: started.elapsed(), rest: run }
+                    let report = attempt(&engine, &outlet, &leased).await;
+                    let tokens = leased.iter().map(|one| one.token).collect();
+                    Done::Attempt { tokens, report, took: started.elapsed(), rest: run }
                 });
             }
         }
@@ -175,11 +209,11 @@ impl Dispatcher {
                 self.line_up(pulled);
             }
             Done::Settle => self.is_settling = false,
-            Done::Attempt { token, report, took, rest } => {
+            Done::Attempt { tokens, report, took, rest } => {
                 self.attempts_under_way -= 1;
                 let verdict = self.judge(report, took);
                 let goes_on = matches!(verdict, Verdict::Ack(_)) && !rest.deliveries.is_empty();
-                self.answer(token, verdict);
+                tokens.into_iter().for_each(|token| self.answer(token, verdict.clone()));
                 if goes_on { self.waiting.push_front(rest) } else { self.give_back(rest) }
             }
         }
@@ -187,24 +221,30 @@ impl Dispatcher {
 
     fn judge(&mut self, report: Report, took: Duration) -> Verdict {
         let now = self.epoch.elapsed();
+        let tried = self.stand_in.as_deref().unwrap_or(self.destination.as_str());
         if let Report::Down(error) = &report {
             self.pacer.found_down(now);
-            self.engine.set_outage(self.destination.as_str(), Some(error));
+            self.engine.set_outage(tried, Some(error));
         } else {
             if self.pacer.is_down() {
-                self.engine.set_outage(self.destination.as_str(), None);
+                self.engine.set_outage(tried, None);
             }
             self.pacer.reached(took);
         }
+        let told = |text: String| match &self.stand_in {
+            Some(name) => format!("through {name}: {text}"),
+            None => text,
+        };
         match report {
-            Report::Delivered(answer) => Verdict::Ack(Some(answer)),
-            Report::Failed(error) => Verdict::Retry { error, after: Span::ZERO },
+            Report::Delivered(answer) => Verdict::Ack(Some(told(answer))),
+            Report::Failed(error) => Verdict::Retry { error: told(error), after: Span::ZERO },
             Report::Busy(error, after) => {
                 self.pacer.throttle(after, now);
-                Verdict::Retry { error, after }
+                Verdict::Retry { error: told(error), after }
             }
-            Report::Refused(error) => Verdict::Reject(error),
-            Report::Down(error) => Verdict::Down(error),
+            Report::Refused(error) => Verdict::Reject(told(error)),
+            Report::Bounced(error) => Verdict::Bounce(told(error)),
+            Report::Down(error) => Verdict::Down(told(error)),
         }
     }
 
@@ -263,16 +303,17 @@ fn warn_of_stale_acks(answers: &Answers, stale: Vec<Token>) {
     }
 }
 
-async fn attempt(outlet: &Outlet, leased: Leased) -> Report {
-    let Leased { message: stored, to, attempt, lane, accepted_at, .. } = leased;
-    let parcel = match stored.content() {
-        Ok(content) => Parcel { to, stored, content, attempt, lane, accepted_at },
-        Err(damaged) => return Report::Refused(damaged.to_string()),
+async fn attempt(engine: &Engine, outlet: &Outlet, leased: &[Leased]) -> Report {
+    let parcel = match engine.pack(leased).await {
+        Ok(parcel) => parcel,
+        Err(report) => return report,
     };
     let limit = outlet.pace.timeout;
-    match timeout(limit.into(), AssertUnwindSafe(outlet.connector.send(&parcel)).catch_unwind())
-        .await
-    {
+    let sending = AssertUnwindSafe(outlet.connector.send(&parcel)).catch_unwind();
+    match timeout(limit.into(), sending).await {
+        Ok(Ok(Report::Delivered(answer))) if leased.len() > 1 => {
+            Report::Delivered(format!("in a digest of {}: {answer}", leased.len()))
+        }
         Ok(Ok(report)) => report,
         Ok(Err(_)) => Report::Failed("the connector failed; Tidings' log says where".to_owned()),
         Err(_) => Report::Failed(format!("timed out: no answer within {limit}")),

@@ -26,6 +26,8 @@ pub enum Error {
     NameTaken(String),
     #[error("another backup is under way; try again when it has ended")]
     BackupRunning,
+    #[error("this link is not one that Tidings made; it may have been cut short")]
+    BadLink,
     #[error("Tidings is stopping; try again")]
     Stopped,
     #[error(transparent)]

@@ -23,6 +23,8 @@ use crate::{Engine, Error, Result, visit};
 pub struct InboxItem {
     pub item: Item,
     pub message: StoredMessage,
+    /// The recipient's.
+    pub locale: Option<String>,
 }
 
 #[derive(Debug, Clone)]
@@ -67,7 +69,11 @@ impl Engine {
             let head = reading::head_by_id(snapshot, &id)?;
             let item =
                 head.map(|head| reading::record(snapshot, Key::item(visit.recipient, head.number)));
-            let items = with_messages(snapshot, item.transpose()?.flatten().into_iter().collect())?;
+            let items = with_messages(
+                snapshot,
+                item.transpose()?.flatten().into_iter().collect(),
+                &visit.profile,
+            )?;
             items.into_iter().next().ok_or_else(|| no_item(&id))
         })
         .await
@@ -100,7 +106,11 @@ impl Engine {
                 items,
                 Marking { seen: Some(true), ..Marking::default() },
             )?;
-            Ok((with_messages(commit.set.flushed()?, items)?, commit.inbox(recipient)?.counts()))
+            let profile = commit.profile_of(Some(recipient))?;
+            Ok((
+                with_messages(commit.set.flushed()?, items, &profile)?,
+                commit.inbox(recipient)?.counts(),
+            ))
         })
         .await
     }
@@ -143,7 +153,7 @@ impl Engine {
         self.visit_to_change(recipient, 1, move |commit, recipient| {
             let item =
                 find_items(commit, recipient, &ids)?.pop().ok_or_else(|| no_item(&ids[0]))?;
-            commit.remove_item(recipient, &item)?;
+            commit.dismiss_item(recipient, &item)?;
             Ok(commit.inbox(recipient)?.counts())
         })
         .await
@@ -179,13 +189,25 @@ pub(crate) fn read_page(
     let length = fitting(&items).min(paging.limit);
     let next = items.get(length).map(|item| item.position).or(from);
     items.truncate(length);
-    Ok(InboxPage { items: with_messages(snapshot, items)?, next, counts: inbox.counts() })
+    Ok(InboxPage {
+        items: with_messages(snapshot, items, &visit.profile)?,
+        next,
+        counts: inbox.counts(),
+    })
 }
 
-fn with_messages(snapshot: &mut dyn Snapshot, items: Vec<Item>) -> Result<Vec<InboxItem>> {
+fn with_messages(
+    snapshot: &mut dyn Snapshot,
+    items: Vec<Item>,
+    profile: &Profile,
+) -> Result<Vec<InboxItem>> {
     let numbers: Vec<Number> = items.iter().map(|item| item.message).collect();
     let messages = all_referred(snapshot.messages(&numbers)?)?;
-    Ok(items.into_iter().zip(messages).map(|(item, message)| InboxItem { item, message }).collect())
+    Ok(items
+        .into_iter()
+        .zip(messages)
+        .map(|(item, message)| InboxItem { item, message, locale: profile.locale.clone() })
+        .collect())
 }
 
 fn find_items(commit: &mut Commit, recipient: &str, ids: &[Arc<str>]) -> Result<Vec<Item>> {

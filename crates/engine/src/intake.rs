@@ -15,9 +15,8 @@ use tidings_core::invalid::{Invalid, check_name};
 use tidings_core::limits::{BATCH_BYTES_MAX, REQUEST_BYTES_MAX};
 use tidings_core::message::{Attachment, Binary, Message};
 use tidings_core::pace::{Backoff, Pace};
-use tidings_core::record::Key;
 use tidings_core::submission::Submission;
-use tidings_core::tally::Pause;
+use tidings_core::target::Target;
 use tidings_core::time::Span;
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -25,7 +24,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_128};
 
 use crate::accept::make_id;
 use crate::connector::{Connector, Decoder, Inlet, Outlet, Parcel, Report, Source};
-use crate::{Engine, Error, SLOW_POLL, STOP_WAIT, reading};
+use crate::{Engine, Error, SLOW_POLL, STOP_WAIT};
 
 /// How much of what is kept also shows as text.
 const EXCERPT_BYTES: usize = 16 << 10;
@@ -66,6 +65,7 @@ impl Engine {
             let pace = Pace { concurrency: NonZeroU16::MIN, rate: None, timeout: Span::minutes(1) };
             self.start_dispatcher(
                 destination,
+                None,
                 Outlet { connector: Arc::new(intake.clone()), pace },
             );
             let source = source.clone();
@@ -221,10 +221,7 @@ impl Intake {
     }
 
     async fn is_paused(&self) -> crate::Result<bool> {
-        let key = Key::pause(self.destination.as_str());
-        self.engine
-            .read(move |snapshot| Ok(reading::record::<Pause>(snapshot, key)?.is_some()))
-            .await
+        self.engine.is_paused(self.destination.clone().into()).await
     }
 
     async fn wait_for_resume(&self) -> Result<(), Stopping> {
@@ -256,7 +253,7 @@ impl Intake {
 
 #[async_trait]
 impl Connector for Intake {
-    fn admit(&self, _: Option<&str>, _: &Message) -> Result<Vec<String>, Invalid> {
+    fn admit(&self, _: &Target, _: &Message) -> Result<Vec<String>, Invalid> {
         Err(unknown("to", self.destination.as_str()))
     }
 

@@ -14,6 +14,7 @@ mod commit;
 mod committer;
 pub mod connector;
 mod contention;
+mod correction;
 mod destinations;
 mod dispatcher;
 mod error;
@@ -21,11 +22,14 @@ mod inbox;
 mod intake;
 mod jobs;
 mod keys;
+mod links;
 mod listeners;
 mod log;
 mod monitor;
 mod news;
 mod options;
+mod packing;
+mod preferences;
 mod queue;
 mod reading;
 mod recipients;
@@ -38,7 +42,7 @@ mod waiting_room;
 
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
 
@@ -46,15 +50,16 @@ use parking_lot::Mutex;
 use tidings_core::Name;
 use tidings_core::time::Time;
 use tidings_store::{Snapshot, Store, StoreError, transfer};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 pub use causes::Cause;
-pub use commit::Leased;
+pub use commit::{Addressee, Leased};
 pub use destinations::Destination;
 pub use error::{Error, Result};
 pub use inbox::{InboxItem, InboxPage};
+pub use links::UNSUBSCRIBE_PATH;
 pub use log::{LogEntry, LogPage, MessageLog};
 pub use monitor::{Sample, Vitals};
 pub use options::{Clock, MemoryGauge, Options};
@@ -102,7 +107,8 @@ struct Shared {
     /// The dispatchers and the sources.
     tasks: TaskTracker,
     /// Why each destination or source that is down is so.
-    outages: Mutex<BTreeMap<Name, String>>,
+    outages: watch::Sender<BTreeMap<Name, String>>,
+    link_key: OnceLock<aws_lc_rs::hmac::Key>,
 }
 
 impl Engine {
@@ -127,7 +133,8 @@ impl Engine {
             seats: Arc::new(Semaphore::new(waiting_room::SEATS)),
             draining: CancellationToken::new(),
             tasks: TaskTracker::new(),
-            outages: Mutex::default(),
+            outages: watch::Sender::default(),
+            link_key: OnceLock::new(),
         });
         let (requests, received) = mpsc::channel();
         if let Some(peers) = shared.store.peers() {

@@ -8,6 +8,7 @@ use foldhash::HashMap;
 use parking_lot::Mutex;
 use tidings_core::Name;
 use tidings_core::feed::RECALLS;
+use tidings_core::number::Number;
 use tokio::sync::Notify;
 
 use crate::commit::InboxChange;
@@ -32,6 +33,8 @@ pub enum Notice {
     Change(InboxChange),
     /// Something was posted to one of its audiences.
     Posted,
+    /// A message that was posted to one of its audiences says something else now.
+    Corrected(Number),
     /// Its audiences may be others now, or something of it recalled.
     Look,
 }
@@ -45,6 +48,7 @@ struct Mailbox {
 #[derive(Default)]
 struct Unread {
     changes: VecDeque<InboxChange>,
+    corrected: Vec<Number>,
     posted: bool,
     look: bool,
 }
@@ -82,6 +86,13 @@ impl Listeners {
             tell(Subject::Recipient(change.recipient.clone()), &|unread| {
                 unread.changes.drain(..unread.changes.len().saturating_sub(CHANGES_MAX - 1));
                 unread.changes.push_back(change.clone());
+            });
+        }
+        for (audience, message) in &news.corrected {
+            tell(Subject::Audience(audience.clone()), &|unread| {
+                if unread.corrected.len() < CHANGES_MAX && !unread.corrected.contains(message) {
+                    unread.corrected.push(*message);
+                }
             });
         }
         for recipient in &news.resubscribed {
@@ -139,6 +150,9 @@ impl Unread {
             return Some(Notice::Change(change));
         }
         self.changes.shrink_to_fit();
+        if let Some(message) = self.corrected.pop() {
+            return Some(Notice::Corrected(message));
+        }
         if std::mem::take(&mut self.look) {
             return Some(Notice::Look);
         }

@@ -25,7 +25,9 @@ pub struct News {
     pub inbox_changes: Vec<InboxChange>,
     /// The audiences that got a post or a recall.
     pub audiences: HashSet<Name>,
-    /// The recipients whose subscriptions changed.
+    /// Each a message that was corrected, with an audience that it was posted to.
+    pub corrected: Vec<(Name, Number)>,
+    /// The recipients whose subscriptions or language may have changed.
     pub resubscribed: Vec<Name>,
 }
 
@@ -41,9 +43,13 @@ pub struct Waiting {
 impl Waiting {
     pub fn spread(&self, news: &News, peers: Option<&dyn Peers>) {
         self.wake(news);
-        let News { queues, ended, inbox_changes, audiences, resubscribed } = news;
-        let count =
-            queues.len() + ended.len() + inbox_changes.len() + audiences.len() + resubscribed.len();
+        let News { queues, ended, inbox_changes, audiences, corrected, resubscribed } = news;
+        let count = queues.len()
+            + ended.len()
+            + inbox_changes.len()
+            + audiences.len()
+            + corrected.len()
+            + resubscribed.len();
         if let Some(peers) = peers.filter(|_| count > 0)
             && let Ok(bytes) = postcard::to_stdvec(news)
         {

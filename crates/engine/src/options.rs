@@ -32,6 +32,10 @@ pub struct Options {
     pub outlets: BTreeMap<Name, Outlet>,
     /// By the name of their destination, `source:NAME`. See [`Options::add_source`].
     pub inlets: BTreeMap<Name, Inlet>,
+    /// For a destination, the one that takes its deliveries while it is down.
+    pub fallbacks: BTreeMap<Name, Name>,
+    /// Where people reach this server. Without it, mails have no unsubscribe link.
+    pub public_url: Option<String>,
     pub routes: Routes,
     /// By the name of the service, for messages that give none.
     pub ack_to: BTreeMap<String, Address>,
@@ -51,6 +55,8 @@ impl Default for Options {
             templates: Templates::default(),
             outlets: BTreeMap::new(),
             inlets: BTreeMap::new(),
+            fallbacks: BTreeMap::new(),
+            public_url: None,
             routes: Routes::default(),
             ack_to: BTreeMap::new(),
             retention: retention::DEFAULT,
@@ -95,7 +101,7 @@ impl Options {
             let refusal = |invalid| {
                 Invalid::new("ack_to", format!("{ack_to} cannot take an ack ({invalid})"))
             };
-            outlet.connector.admit(ack_to.place(), &sample).map_err(refusal)?;
+            outlet.connector.admit(&sample.to[0], &sample).map_err(refusal)?;
         }
         Ok(())
     }
@@ -122,19 +128,26 @@ impl Options {
     /// Fills in the message's template and lets each connector look at it. Returns the further
     /// addresses that they ask for.
     pub(crate) fn complete(&self, message: &mut Message) -> Result<Vec<Address>, Invalid> {
-        match (&message.template, &message.vars) {
-            (Some(name), vars) => {
-                self.templates
-                    .render(name, vars.as_deref(), message.data.as_deref())?
-                    .fill(message);
-            }
-            (None, Some(_)) => {
+        if message.template.is_none() && message.vars.is_some() {
+            return Err(Invalid::new("vars", "only a template reads them; name one in `template`"));
+        }
+        self.templates.fill(message, self.public_url.is_some())?;
+        if let Some(to) = message.to.iter().find(|to| to.digest().is_some()) {
+            if message.to.iter().any(|to| to.digest().is_some() && !self.policies.of(to).is_mail) {
                 return Err(Invalid::new(
-                    "vars",
-                    "only a template reads them; name one in `template`",
+                    "to.digest",
+                    "only a destination that sends mail takes a digest",
                 ));
             }
-            (None, None) => {}
+            if !message.cc.is_empty()
+                || message.attachments.as_ref().is_some_and(|all| !all.is_empty())
+            {
+                let problem = format!(
+                    "a digest to {:?} would leave out `cc` and `attachments`; send this one on its own",
+                    to.as_str()
+                );
+                return Err(Invalid::new("to.digest", problem));
+            }
         }
         if message.ack_to.is_none() && message.kind.as_deref() != Some(ACK) {
             message.ack_to =
@@ -147,7 +160,7 @@ impl Options {
         {
             let destination = to.destination();
             let outlet = self.outlets.get(destination).ok_or_else(|| unknown("to", destination))?;
-            let places = outlet.connector.admit(to.place(), message)?;
+            let places = outlet.connector.admit(to, message)?;
             further.extend(
                 places.into_iter().map(|place| Address::from(format!("{destination}:{place}"))),
             );

@@ -21,6 +21,7 @@ impl Engine {
         let key = Key::profile(&checked(recipient)?);
         patch.check()?;
         self.change(1, move |commit| {
+            commit.note_new_profile(&key.owner);
             let profile = commit.set.edit_record::<Profile>(&key)?;
             profile.patch(patch.clone());
             Ok(profile.clone())
@@ -65,12 +66,13 @@ impl Engine {
     }
 
     /// The secret that the store keeps under this name. The first caller's `proposed` becomes it.
-    pub async fn secret(&self, name: &'static str, proposed: Vec<u8>) -> Result<Vec<u8>> {
+    pub async fn secret(&self, name: &str, proposed: Vec<u8>) -> Result<Vec<u8>> {
+        let key = Key::secret(name);
         self.change(1, move |commit| {
-            if let Some(Secret(kept)) = commit.set.record(&Key::secret(name))? {
+            if let Some(Secret(kept)) = commit.set.record(&key)? {
                 return Ok(kept.clone());
             }
-            commit.set.put_record(Key::secret(name), Secret(proposed.clone()))?;
+            commit.set.put_record(key.clone(), Secret(proposed.clone()))?;
             Ok(proposed.clone())
         })
         .await

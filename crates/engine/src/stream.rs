@@ -8,7 +8,9 @@ use tidings_core::Name;
 use tidings_core::feed::{RECALLS, Visit};
 use tidings_core::inbox::{Counts, Inbox, ItemQuery};
 use tidings_core::log::Paging;
+use tidings_core::number::Number;
 use tidings_core::profile::Profile;
+use tidings_core::record::Key;
 use tidings_core::time::Time;
 use tokio::sync::OwnedSemaphorePermit;
 use tokio::time::Instant;
@@ -17,7 +19,7 @@ use crate::commit::InboxChange;
 use crate::inbox::{InboxItem, InboxPage, read_page};
 use crate::listeners::{Listener, Notice, Subject};
 use crate::visit::checked;
-use crate::{Engine, Error, Result};
+use crate::{Engine, Error, Result, reading};
 
 pub const STREAMS_MAX: usize = 100_000;
 /// How often a stream looks for what no wake-up told it of. Rare, because streams are many.
@@ -44,6 +46,7 @@ pub struct InboxStream {
     listener: Listener,
     /// Of the inbox as the client has it. `None` when it needs a snapshot.
     version: Option<u64>,
+    locale: Option<String>,
     next_look: Instant,
     _seat: OwnedSemaphorePermit,
 }
@@ -68,6 +71,7 @@ impl Engine {
             paging,
             listener,
             version: None,
+            locale: None,
             next_look: Instant::now(),
             _seat,
         })
@@ -79,8 +83,12 @@ fn subjects(recipient: &str, audiences: Vec<Name>) -> Vec<Subject> {
     audiences.chain([Subject::Recipient(recipient.into())]).collect()
 }
 
-fn state_of(visit: &Visit) -> (Inbox, Vec<Subject>) {
-    (visit.inbox.clone(), subjects(visit.recipient, visit.profile.audiences(visit.recipient)))
+fn state_of(visit: &Visit) -> (Inbox, Vec<Subject>, Option<String>) {
+    (
+        visit.inbox.clone(),
+        subjects(visit.recipient, visit.profile.audiences(visit.recipient)),
+        visit.profile.locale.clone(),
+    )
 }
 
 impl InboxStream {
@@ -103,6 +111,11 @@ impl InboxStream {
                     }
                 }
                 Notice::Change(_) => self.version = None,
+                Notice::Corrected(message) => {
+                    if let Some(event) = Box::pin(self.show_again(message, version)).await? {
+                        return Ok(Some(event));
+                    }
+                }
                 // Boxed, as is the look, so that an idle stream does not carry their state.
                 Notice::Posted => Box::pin(self.engine.catch_up(&self.recipient)).await?,
                 Notice::Look => Box::pin(self.look(version)).await?,
@@ -115,7 +128,8 @@ impl InboxStream {
         let read = self.engine.visit_to_read(&self.recipient, move |snapshot, visit| {
             Ok((read_page(snapshot, visit, &ItemQuery::default(), paging)?, state_of(visit)))
         });
-        let (page, (inbox, subjects)) = Box::pin(read).await?;
+        let (page, (inbox, subjects, locale)) = Box::pin(read).await?;
+        self.locale = locale;
         self.version = Some(inbox.version);
         self.plan_next_look(&inbox, subjects);
         Ok(InboxEvent::Snapshot(page))
@@ -123,9 +137,9 @@ impl InboxStream {
 
     /// Visits the inbox. What the visit changes comes back as news, like any other change.
     async fn look(&mut self, version: u64) -> Result<()> {
-        let (inbox, subjects) =
+        let (inbox, subjects, locale) =
             self.engine.visit_to_read(&self.recipient, |_, visit| Ok(state_of(visit))).await?;
-        if inbox.version != version && !self.listener.has_changes() {
+        if locale != self.locale || (inbox.version != version && !self.listener.has_changes()) {
             self.version = None;
         }
         self.plan_next_look(&inbox, subjects);
@@ -145,6 +159,24 @@ impl InboxStream {
         self.next_look = at.map_or(self.next_look, |at| at.min(self.next_look));
     }
 
+    /// `None` if the inbox does not have the message, or has changed so that a snapshot will show it.
+    async fn show_again(&mut self, message: Number, version: u64) -> Result<Option<InboxEvent>> {
+        let recipient = self.recipient.clone();
+        let read = self.engine.read(move |snapshot| {
+            let inbox = reading::record(snapshot, Key::inbox(&recipient))?.unwrap_or_default();
+            let item = reading::record(snapshot, Key::item(&recipient, message))?;
+            Ok(InboxChange { recipient, inbox, message, item })
+        });
+        match read.await? {
+            InboxChange { item: None, .. } => Ok(None),
+            change if change.inbox.version == version => self.describe(change).await,
+            _ => {
+                self.version = None;
+                Ok(None)
+            }
+        }
+    }
+
     /// `None` if the message is no longer there to describe it.
     async fn describe(&mut self, change: InboxChange) -> Result<Option<InboxEvent>> {
         let InboxChange { inbox, message, item, .. } = change;
@@ -156,7 +188,10 @@ impl InboxStream {
             .read(move |snapshot| Ok(snapshot.messages(&[message])?.pop().flatten()))
             .await?;
         Ok(message.map(|message| match item {
-            Some(item) => InboxEvent::Item { item: Box::new(InboxItem { item, message }), counts },
+            Some(item) => InboxEvent::Item {
+                item: Box::new(InboxItem { item, message, locale: self.locale.clone() }),
+                counts,
+            },
             None => InboxEvent::Removed { id: message.head.id, counts },
         }))
     }

@@ -115,7 +115,7 @@ pub struct Changes<'a> {
     /// What is replaced or deleted should not linger on the disk.
     pub is_erasure: bool,
     /// These replace stored messages.
-    pub scrubbed_messages: Vec<&'a StoredMessage>,
+    pub replaced_messages: Vec<&'a StoredMessage>,
     /// Their ids are free again.
     pub removed_messages: Vec<&'a Head>,
     pub deliveries: Vec<DeliveryChange<'a>>,
@@ -127,7 +127,7 @@ pub struct Changes<'a> {
 impl Changes<'_> {
     pub fn is_empty(&self) -> bool {
         self.new_messages.is_empty()
-            && self.scrubbed_messages.is_empty()
+            && self.replaced_messages.is_empty()
             && self.removed_messages.is_empty()
             && self.removed_deliveries.is_empty()
             && self.deliveries.is_empty()

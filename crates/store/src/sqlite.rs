@@ -255,7 +255,7 @@ impl Transaction for Writing<'_> {
             self.has_erased = true;
             db.execute_batch("PRAGMA secure_delete = ON")?;
         }
-        let messages = changes.new_messages.iter().chain(&changes.scrubbed_messages);
+        let messages = changes.new_messages.iter().chain(&changes.replaced_messages);
         MESSAGES.write(db, messages.map(|&message| (message.head.number, message)))?;
         let deliveries = changes.deliveries.iter().map(|change| change.delivery);
         DELIVERIES.write(db, deliveries.map(|delivery| (delivery.number, delivery)))?;

@@ -50,6 +50,7 @@ pub struct Config {
     pub listen: String,
     #[serde(skip)]
     pub store: Location,
+    public_url: Option<String>,
     retention: Span,
     alerts: Thresholds,
     sender: Sender,
@@ -76,6 +77,7 @@ impl Default for Config {
         Self {
             listen: "127.0.0.1:7470".into(),
             store: Location::default(),
+            public_url: None,
             retention: retention::DEFAULT,
             alerts: Thresholds::default(),
             sender: Sender::default(),

@@ -34,10 +34,16 @@ pub struct Item {
 }
 
 impl Item {
-    pub fn new(item: &inbox::Item, message: &StoredMessage, system_sender: &Sender) -> Self {
+    pub fn new(
+        item: &inbox::Item,
+        message: &StoredMessage,
+        locale: Option<&str>,
+        system_sender: &Sender,
+    ) -> Self {
         let content = message.content();
         let damaged = content.is_err();
-        let content = content.unwrap_or_default();
+        let mut content = content.unwrap_or_default();
+        content.personalize(locale, None);
         Self {
             id: message.head.id.to_string(),
             title: content.title,
@@ -106,6 +112,8 @@ pub struct RemovedEvent {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Profile {
     pub name: Option<String>,
+    pub email: Option<String>,
+    pub locale: Option<String>,
     pub time_zone: Option<String>,
     /// Broadcasts from before this time are not collected.
     pub joined_at: Option<Time>,
@@ -113,7 +121,8 @@ pub struct Profile {
 
 impl From<profile::Profile> for Profile {
     fn from(profile: profile::Profile) -> Self {
-        Self { name: profile.name, time_zone: profile.time_zone, joined_at: profile.joined_at }
+        let profile::Profile { name, email, locale, time_zone, joined_at, .. } = profile;
+        Self { name, email, locale, time_zone, joined_at }
     }
 }
 

@@ -31,13 +31,17 @@ pub use template::{Preview, Rendered};
 pub use tidings_core::address::Address;
 pub use tidings_core::alert::{Alert, AlertName};
 pub use tidings_core::claim::{Failure, Pull, Settle};
+pub use tidings_core::correction::Correction;
 pub use tidings_core::delivery::{Attempt, Outcome, Status};
 pub use tidings_core::inbox::{Counts, ItemQuery, Mark};
 pub use tidings_core::key::Scope;
 pub use tidings_core::log::{LogQuery, Selection};
+pub use tidings_core::mailbox::Suppression;
 pub use tidings_core::message::{Attachment, Binary, Image, Message, Sender};
+pub use tidings_core::preferences::{Mute, Preferences, QuietHours};
 pub use tidings_core::profile::ProfilePatch;
 pub use tidings_core::submission::Accepted;
+pub use tidings_core::target::{Target, Terms, Unless};
 pub use tidings_core::time::{Span, Time, Timestamp};
 pub use tidings_core::token::Token;
 

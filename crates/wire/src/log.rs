@@ -16,12 +16,17 @@ use crate::{Address, Attempt, Received, Span, Status, Time};
 pub struct Delivery {
     pub message_id: String,
     pub to: Address,
+    /// The one that its address names, if it was given as an object.
+    pub recipient: Option<String>,
+    /// The mailbox that the recipient's profile gave.
+    pub sent_to: Option<String>,
     pub status: Status,
     /// Since it was accepted or last replayed, the one under way included.
     pub attempts: u32,
     /// The earliest time of the next attempt. Null while one is under way, while it waits its turn in a
     /// lane, and once it has ended.
     pub next_attempt_at: Option<Time>,
+    /// Of one that was skipped, the reason.
     pub last_error: Option<String>,
     /// The last 50 attempts, oldest first.
     pub history: Vec<Attempt>,
@@ -37,6 +42,8 @@ impl Delivery {
     pub fn new(message_id: &str, delivery: delivery::Delivery) -> Self {
         Self {
             message_id: message_id.to_owned(),
+            recipient: delivery.recipient().map(str::to_owned),
+            sent_to: delivery.sent_to.as_deref().map(str::to_owned),
             status: delivery.status(),
             attempts: delivery.attempts,
             next_attempt_at: delivery.next_attempt_at(),
@@ -85,7 +92,7 @@ impl MessageStatus {
         let message = Received {
             id: stored.head.id.to_string(),
             timestamp: stored.head.timestamp.0,
-            to: deliveries.iter().map(|delivery| delivery.to.clone()).collect(),
+            to: deliveries.iter().map(|delivery| delivery.to.clone().into()).collect(),
             ..Received::default()
         };
         let deliveries =

@@ -1,5 +1,6 @@
 //! Messages on their way in and out.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use serde::de::{SeqAccess, Visitor};
@@ -11,7 +12,10 @@ use tidings_core::stored::{Damaged, StoredMessage};
 use utoipa::ToSchema;
 
 use crate::json::member;
-use crate::{Accepted, Address, Attachment, Binary, Image, Message, Sender, Span, Time, protobuf};
+use crate::{
+    Accepted, Address, Attachment, Binary, Image, Message, Rendered, Sender, Span, Target, Time,
+    protobuf,
+};
 
 /// Stored whole or not at all. Up to 10,000 deliveries.
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -34,7 +38,7 @@ pub struct Received {
     pub id: String,
     /// Milliseconds.
     pub timestamp: i64,
-    pub to: Vec<Address>,
+    pub to: Vec<Target>,
     #[serde(rename = "type")]
     pub kind: String,
     pub title: Option<String>,
@@ -45,8 +49,13 @@ pub struct Received {
     pub attachments: Option<Vec<Attachment>>,
     /// The template that filled it in.
     pub template: Option<String>,
+    /// By language tag.
+    pub translations: Option<BTreeMap<String, Rendered>>,
+    /// Each mail has its own unsubscribe link in place of this text.
+    pub unsubscribe_placeholder: Option<String>,
     pub url: Option<String>,
     pub category: Option<String>,
+    pub required: Option<bool>,
     #[schema(value_type = Option<serde_json::Value>)]
     pub data: Option<Box<RawValue>>,
     pub sender: Option<Box<Sender>>,

@@ -23,7 +23,7 @@ pub fn shown_page(app: &App, page: &tidings_engine::InboxPage) -> InboxPage {
 }
 
 pub fn shown(app: &App, found: &InboxItem) -> Item {
-    Item::new(&found.item, &found.message, &app.settings.system_sender)
+    Item::new(&found.item, &found.message, found.locale.as_deref(), &app.settings.system_sender)
 }
 
 /// List an inbox, newest first

@@ -21,6 +21,7 @@ async fn preview(
 ) -> Result<Json<Rendered>> {
     Ok(Json(app.engine.templates().render(
         &name,
+        preview.locale.as_deref(),
         preview.vars.as_deref(),
         preview.data.as_deref(),
     )?))

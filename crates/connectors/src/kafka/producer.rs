@@ -10,6 +10,7 @@ use rdkafka::producer::{FutureProducer, FutureRecord, Producer as _};
 use serde::Deserialize;
 use tidings_core::invalid::Invalid;
 use tidings_core::message::{Message, one_or_many};
+use tidings_core::target::Target;
 use tidings_engine::connector::{Connector, Parcel, Report};
 use tokio::sync::Mutex;
 
@@ -109,7 +110,7 @@ impl Producer {
 
 #[async_trait]
 impl Connector for Producer {
-    fn admit(&self, _: Option<&str>, message: &Message) -> Result<Vec<String>, Invalid> {
+    fn admit(&self, _: &Target, message: &Message) -> Result<Vec<String>, Invalid> {
         self.format.admit(message).map(|()| Vec::new())
     }
 

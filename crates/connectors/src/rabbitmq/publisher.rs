@@ -11,6 +11,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use tidings_core::invalid::Invalid;
 use tidings_core::message::Message;
+use tidings_core::target;
 use tidings_engine::connector::{Connector, Parcel, Report};
 use tokio::sync::{mpsc, oneshot};
 
@@ -103,7 +104,8 @@ fn header_table(headers: BTreeMap<String, Value>) -> Result<FieldTable, Invalid>
 
 #[async_trait]
 impl Connector for Publisher {
-    fn admit(&self, place: Option<&str>, message: &Message) -> Result<Vec<String>, Invalid> {
+    fn admit(&self, to: &target::Target, message: &Message) -> Result<Vec<String>, Invalid> {
+        let place = to.place();
         self.routing_key(place)?;
         self.format.admit(message)?;
         Ok(Vec::new())

@@ -59,6 +59,7 @@ impl<'a> Draft<'a> {
         date: Time,
         from: &Mailbox,
         to: &Mailbox,
+        unsubscribe_url: Option<&str>,
     ) -> Result<Vec<u8>, fmt::Error> {
         let mut head = String::new();
         let date = SystemTime::UNIX_EPOCH + Duration::from(Span(date.0));
@@ -70,6 +71,10 @@ impl<'a> Draft<'a> {
         write_mailboxes(&mut head, "Cc: ", &self.cc)?;
         write_mailboxes(&mut head, "Reply-To: ", self.reply_to.as_slice())?;
         self.title.iter().try_for_each(|title| write_subject(&mut head, title))?;
+        if let Some(url) = unsubscribe_url {
+            write!(head, "List-Unsubscribe: <{url}>\r\n")?;
+            head += "List-Unsubscribe-Post: List-Unsubscribe=One-Click\r\n";
+        }
         head += "MIME-Version: 1.0\r\n";
         Ok([head.into_bytes(), self.content()].concat())
     }

@@ -28,6 +28,10 @@ pub enum Event<'a> {
     },
     /// Tidings itself put it into an inbox or into the feed, at this position.
     Place(Number),
+    /// It is not wanted, for this reason.
+    Skip(&'a str),
+    /// The recipient's quiet hours last until then.
+    Quiet(Time),
     Replay,
     Cancel,
     /// Like [`Event::Cancel`], and also takes back what Tidings itself delivered.
@@ -46,6 +50,8 @@ pub enum Verdict {
         after: Span,
     },
     Reject(String),
+    /// As `Reject`, because the mailbox does not exist.
+    Bounce(String),
     /// The destination could not be reached. That is not the message's fault, and spends no attempt.
     Down(String),
     /// It was not tried.
@@ -81,6 +87,18 @@ impl Delivery {
                 self.log(Outcome::Delivered, None, now);
                 State::Placed(position)
             }
+            (Event::Skip(reason), State::Waiting { .. }) => {
+                self.log(Outcome::Skipped, Some(reason), now);
+                State::Skipped
+            }
+            (Event::Quiet(until), State::Waiting { hold: None, is_head }) => {
+                self.log(
+                    Outcome::Held,
+                    Some(&format!("the recipient's quiet hours last until {until}")),
+                    now,
+                );
+                State::Waiting { hold: Some(Hold::QuietHours(until)), is_head }
+            }
             (Event::Erase, State::Erased(_)) => return false,
             (Event::Erase, state) => State::Erased(match state.status() {
                 Status::Pending | Status::Dead => Status::Cancelled,
@@ -97,6 +115,7 @@ impl Delivery {
             ) => State::Cancelled,
             _ => return false,
         };
+        self.sent_to.take_if(|_| event == Event::Erase);
         self.updated_at = now;
         true
     }
@@ -125,7 +144,7 @@ impl Delivery {
                 self.log(Outcome::Failed, Some(error), now);
                 self.retry(now, *after.min(&RETRY_AFTER_MAX), policy, now)
             }
-            Verdict::Reject(error) => {
+            Verdict::Reject(error) | Verdict::Bounce(error) => {
                 self.log(Outcome::Rejected, Some(error), now);
                 self.dead(policy)
             }
@@ -162,7 +181,11 @@ impl Delivery {
     }
 
     fn retry(&self, failed_at: Time, at_least: Span, policy: &Policy, now: Time) -> State {
-        let chance = xxh3_64_with_seed(&self.number.0.to_le_bytes(), self.attempts.into());
+        // The deliveries of a digest must come back together.
+        let (number, digest) =
+            (self.number.0.to_le_bytes(), self.lane.as_ref().filter(|_| self.is_in_digest()));
+        let chance =
+            xxh3_64_with_seed(digest.map_or(&number, |lane| lane.as_bytes()), self.attempts.into());
         match policy.wait_after(self.attempts, chance) {
             Some(wait) => self.wait(Some(Hold::Retry(failed_at + wait.max(at_least))), now),
             None => self.dead(policy),
@@ -189,8 +212,11 @@ impl Delivery {
             self.history.remove(0);
         }
         let text = text.map(|text| shorten(text, ERROR_BYTES_MAX).into_owned());
-        let (answer, error) =
-            if outcome == Outcome::Delivered { (text, None) } else { (None, text) };
+        let (answer, error) = if matches!(outcome, Outcome::Delivered | Outcome::Held) {
+            (text, None)
+        } else {
+            (None, text)
+        };
         self.history.reserve_exact(1);
         self.history.push(Attempt { attempt: self.attempts, at, outcome, error, answer });
     }

@@ -5,7 +5,7 @@ use tidings_core::delivery::{Event, State};
 use tidings_core::index::{Entry, List, Order, Scan};
 use tidings_core::job::{Erasure, Job, SLICE, Task};
 use tidings_core::number::Number;
-use tidings_core::record::Key;
+use tidings_core::record::{Addressed, Kept, Key, RecordScan};
 use tidings_core::stored::StoredMessage;
 use tidings_store::Result;
 
@@ -33,6 +33,9 @@ impl Commit<'_> {
     pub(super) fn erase(&mut self, erasure: &mut Erasure, horizon: Number) -> Result<Progress> {
         self.set.is_erasure = true;
         let recipient = &erasure.recipient;
+        if self.erase_addressed(recipient, horizon)? == SLICE {
+            return Ok(Progress { count: 0, has_more: true });
+        }
         if let Some(from) = erasure.log_from {
             let slice = self.erase_deliveries(recipient, from, horizon)?;
             erasure.log_from = slice.get(SLICE - 1).map(|last| last.plus(1));
@@ -76,6 +79,29 @@ impl Commit<'_> {
         Ok(slice)
     }
 
+    /// The deliveries elsewhere that name the recipient. Returns how many this slice took.
+    fn erase_addressed(&mut self, recipient: &str, horizon: Number) -> Result<usize> {
+        let (first, last) =
+            (Key::addressed(recipient, Number(0)), Key::addressed(recipient, horizon.previous()));
+        let found = self
+            .set
+            .flushed()?
+            .scan_records(&[RecordScan::between(first, last, Order::Ascending, SLICE)])?
+            .concat();
+        let slice: Vec<Number> =
+            found.iter().filter_map(|(_, record)| Addressed::of(record)).map(|one| one.0).collect();
+        let messages: Vec<Number> =
+            self.set.deliveries(&slice)?.iter().map(|one| one.message).collect();
+        messages.into_iter().for_each(|message| self.set.want_head(message));
+        for &number in &slice {
+            self.set.delete_record(Key::addressed(recipient, number))?;
+            if self.apply(number, Event::Erase)? {
+                self.scrub_if_wholly_erased(number)?;
+            }
+        }
+        Ok(slice.len())
+    }
+
     fn scrub_if_wholly_erased(&mut self, number: Number) -> Result<()> {
         let message = referred(self.set.delivery(number)?)?.message;
         let head = self.set.head(message)?.clone();
@@ -89,7 +115,7 @@ impl Commit<'_> {
                 _ => return self.set.edit_delivery(number, |_| true).map(|_| ()),
             }
         }
-        self.set.scrub_message(StoredMessage::scrubbed(head, to));
+        self.set.replace_message(StoredMessage::scrubbed(head, to));
         Ok(())
     }
 }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use tidings_core::Name;
 use tidings_core::feed::Reach;
-use tidings_core::inbox::{Inbox, Item, Marking, Tombstone};
+use tidings_core::inbox::{Inbox, Item, Marking, Notice, Tombstone};
 use tidings_core::number::Number;
 use tidings_core::record::Key;
 use tidings_store::Result;
@@ -35,7 +35,7 @@ impl Commit<'_> {
 
     /// Returns false if another address of the message has reached this recipient already.
     pub(super) fn add_item(&mut self, recipient: &str, item: Item) -> Result<bool> {
-        if item.may_come_twice
+        if item.needs_tombstone
             && self.set.any_record(&Key::item(recipient, item.message))?.is_some()
         {
             return Ok(false);
@@ -45,14 +45,37 @@ impl Commit<'_> {
 
     pub fn remove_item(&mut self, recipient: &str, item: &Item) -> Result<()> {
         self.replace_item(recipient, item.message, Some(item), None)?;
-        if item.may_come_twice {
-            self.set.put_record(Key::item(recipient, item.message), Tombstone)?;
+        if item.needs_tombstone {
+            self.set.put_record(
+                Key::item(recipient, item.message),
+                Tombstone { notice: item.shelf.notice },
+            )?;
         }
         Ok(())
     }
 
     pub(super) fn remove_item_of(&mut self, recipient: &str, message: Number) -> Result<()> {
         self.item(recipient, message)?.map_or(Ok(()), |item| self.remove_item(recipient, &item))
+    }
+
+    /// Changes nothing but the inbox's version.
+    pub(super) fn touch_item(&mut self, recipient: &str, message: Number) -> Result<()> {
+        let item = self.item(recipient, message)?;
+        item.map_or(Ok(()), |item| {
+            self.replace_item(recipient, message, Some(&item), Some(item.clone()))
+        })
+    }
+
+    /// To delete an item is to have dealt with it, so a mail that waits for it to be read stays unsent.
+    pub fn dismiss_item(&mut self, recipient: &str, item: &Item) -> Result<()> {
+        self.remove_item(recipient, item)?;
+        if item.needs_tombstone {
+            self.set.put_record(
+                Key::item(recipient, item.message),
+                Tombstone { notice: Notice::Read },
+            )?;
+        }
+        Ok(())
     }
 
     /// Returns the items as they are now.

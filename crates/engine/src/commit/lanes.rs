@@ -34,12 +34,15 @@ impl Commit<'_> {
     /// Applies an event that may end a lease. If the delivery failed, the rest of its run goes back
     /// to wait behind it.
     pub fn apply_to_run(&mut self, number: Number, event: Event) -> Result<bool> {
-        let lane = self.lane_of_leased(number)?;
+        // A digest is one attempt, and each of its deliveries gets that attempt's verdict.
+        let is_in_digest = self.set.delivery(number)?.is_some_and(Delivery::is_in_digest);
+        let lane = self.lane_of_leased(number)?.filter(|_| !is_in_digest);
         let behind = lane.map(|lane| lane.behind(number)).unwrap_or_default();
         if !self.apply(number, event)? {
             return Ok(false);
         }
-        let was_rejected = matches!(event, Event::Settle { verdict: Verdict::Reject(_), .. });
+        let was_rejected =
+            matches!(event, Event::Settle { verdict: Verdict::Reject(_) | Verdict::Bounce(_), .. });
         if !behind.is_empty()
             && breaks_run(referred(self.set.delivery(number)?)?.state, was_rejected)
         {

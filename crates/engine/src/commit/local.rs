@@ -1,8 +1,9 @@
 //! The deliveries that Tidings completes itself: to an inbox, or to the feed that inboxes collect from.
 
-use tidings_core::address::{Address, Route};
+use tidings_core::address::{Address, INBOX, Route};
 use tidings_core::delivery::{Delivery, Event, State};
 use tidings_core::feed::{Feed, Post, RECALLS, Recall, Visit};
+use tidings_core::gate::muting;
 use tidings_core::inbox::Item;
 use tidings_core::number::Number;
 use tidings_core::record::{Key, Record, RecordScan, Space};
@@ -16,7 +17,10 @@ impl Commit<'_> {
     /// Announces the records that a delivery to this address reads.
     pub fn want_address(&mut self, to: &Address) {
         let owner = match to.route() {
-            Route::Inbox { recipient } => Key::inbox(recipient),
+            Route::Inbox { recipient } => {
+                self.set.want_record(Key::profile(recipient));
+                Key::inbox(recipient)
+            }
             Route::Broadcast | Route::Topic => Key::feed(),
             _ => return,
         };
@@ -54,6 +58,10 @@ impl Commit<'_> {
     }
 
     fn put_into_inbox(&mut self, recipient: &str, delivery: &Delivery) -> Result<()> {
+        let profile = self.profile_of(Some(recipient))?;
+        if let Some(reason) = muting(self.set.head(delivery.message)?, recipient, &profile, INBOX) {
+            return self.apply(delivery.number, Event::Skip(&reason)).map(|_| ());
+        }
         let position = self.inbox(recipient)?.next_position(self.numbers(2));
         let item = Item::new(self.set.head(delivery.message)?, delivery, position, self.now);
         if !self.add_item(recipient, item)? {
@@ -65,8 +73,8 @@ impl Commit<'_> {
 
     fn post(&mut self, delivery: &Delivery) -> Result<()> {
         let position = self.add_to_feed(delivery.to.as_str())?;
-        let item = Item::new(self.set.head(delivery.message)?, delivery, position, self.now);
-        let post = Post::new(item, delivery.expires_at(), delivery.to.route() == Route::Broadcast);
+        let head = self.set.head(delivery.message)?;
+        let post = Post::new(Item::new(head, delivery, position, self.now), head, delivery);
         self.set.add_record(Key::post(delivery.to.as_str(), position), post);
         self.apply(delivery.number, Event::Place(position)).map(|_| ())
     }
@@ -97,11 +105,31 @@ impl Commit<'_> {
         }
     }
 
+    /// Tells the open streams that have these deliveries' message that it now says something else.
+    pub fn show_again(&mut self, deliveries: &[Number]) -> Result<()> {
+        self.want_for_local_delivery(deliveries)?;
+        for &number in deliveries {
+            let Delivery { to, message, state, .. } = referred(self.set.delivery(number)?)?.clone();
+            match (to.route(), state) {
+                (Route::Inbox { recipient }, State::Placed(_)) => {
+                    self.touch_item(recipient, message)?
+                }
+                (_, State::Placed(_)) => self.effects.news.corrected.push((to.into(), message)),
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    pub fn note_new_profile(&mut self, recipient: &str) {
+        self.effects.news.resubscribed.push(recipient.into());
+    }
+
     /// For a change of subscriptions: what was posted until now is not judged by the new ones.
     pub fn skip_feed(&mut self, recipient: &str) -> Result<()> {
         let feed: Feed = self.set.record_or_default(&Key::feed())?;
         self.edit_inbox(recipient)?.watermark = feed.last;
-        self.effects.news.resubscribed.push(recipient.into());
+        self.note_new_profile(recipient);
         Ok(())
     }
 
@@ -119,7 +147,7 @@ impl Commit<'_> {
         };
         self.edit_inbox(recipient)?.caught_up(&plan);
         let known_twice =
-            plan.collect.iter().filter(|item| item.may_come_twice).map(|item| &item.message);
+            plan.collect.iter().filter(|item| item.needs_tombstone).map(|item| &item.message);
         known_twice
             .chain(&plan.remove)
             .for_each(|&message| self.set.want_record(Key::item(recipient, message)));

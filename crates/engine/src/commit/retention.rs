@@ -131,7 +131,7 @@ impl Commit<'_> {
             {
                 continue;
             }
-            let tombstones = items.into_iter().filter(|_| head.addresses_overlap);
+            let tombstones = items.into_iter().filter(|_| head.needs_tombstones);
             for key in reach.into_iter().map(|(key, _)| key).chain(tombstones) {
                 self.set.delete_record(key)?;
             }
@@ -145,6 +145,11 @@ impl Commit<'_> {
         for number in head.deliveries() {
             let delivery = referred(self.set.remove_delivery(number)?)?;
             let (to, status) = (delivery.to.clone(), delivery.status());
+            if let Some(key) =
+                delivery.recipient().map(|recipient| Key::addressed(recipient, number))
+            {
+                self.set.delete_record(key)?;
+            }
             self.tally(to.destination())?.forget(status);
         }
         self.set.remove_message(head);

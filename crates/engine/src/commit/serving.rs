@@ -14,8 +14,8 @@ use tidings_core::time::Time;
 use tidings_core::token::Token;
 use tidings_store::Result;
 
-use super::Commit;
 use super::lanes::list_of;
+use super::{Addressee, Commit};
 use crate::reading::{Union, numbers, read_unions, referred};
 
 /// One commit hands out about this much, and the next follows at once.
@@ -33,6 +33,9 @@ pub struct Leased {
     pub to: Address,
     pub lane: Option<Name>,
     pub accepted_at: Time,
+    pub due_at: Time,
+    /// `None` if its address was given with no terms.
+    pub addressee: Option<Box<Addressee>>,
 }
 
 pub enum Serving {
@@ -78,6 +81,7 @@ impl Commit<'_> {
         for demand in &demands {
             let mut candidates = self.in_complete_lanes(numbers(&demand.candidates))?;
             let found = candidates.len();
+            self.gate(&candidates)?;
             // These pulls want the same, so once one gets nothing the rest would too.
             let mut is_exhausted = false;
             for &pull in &demand.pulls {
@@ -92,6 +96,7 @@ impl Commit<'_> {
                 }
             }
         }
+        self.gather_digests(&mut leases)?;
         self.attach_messages(&leases, &mut servings)?;
         Ok(servings)
     }
@@ -174,7 +179,8 @@ impl Commit<'_> {
     fn heads_with_followers(&mut self, ready: &[Entry]) -> Result<Vec<(Key, Entry)>> {
         let mut heads = Vec::new();
         for &entry in ready {
-            if let Some(key) = referred(self.set.delivery(entry.number)?)?.lane_key()
+            let head = referred(self.set.delivery(entry.number)?)?;
+            if let Some(key) = head.lane_key().filter(|_| !head.is_in_digest())
                 && self.set.record(&key)?.is_some_and(Lane::has_followers)
             {
                 heads.push((key, entry));
@@ -259,13 +265,16 @@ impl Commit<'_> {
             if !delivery.state.is_leased() {
                 continue;
             }
-            let (attempt, timestamp) = (delivery.attempts, delivery.rank.timestamp);
+            let (attempt, timestamp, due_at) =
+                (delivery.attempts, delivery.rank.timestamp, delivery.due_at);
             let (to, lane, accepted_at) =
                 (delivery.to.clone(), delivery.lane.clone(), delivery.created_at);
             let now = self.now;
             let late =
                 self.lane_of(token.delivery)?.is_some_and(|lane| lane.is_late(timestamp, now));
-            let leased = Leased { token, attempt, late, message, to, lane, accepted_at };
+            let addressee = self.addressee(token.delivery)?;
+            let leased =
+                Leased { token, attempt, late, message, to, lane, accepted_at, due_at, addressee };
             match &mut servings[pull] {
                 Serving::Served(all) => all.push(leased),
                 serving => *serving = Serving::Served(vec![leased]),

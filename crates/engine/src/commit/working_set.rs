@@ -23,7 +23,7 @@ pub struct WorkingSet<'a> {
     deliveries: Cache<Number, Tracked<Delivery, Standing>>,
     records: Cache<Key, Tracked<Record, Time>>,
     new_messages: Vec<StoredMessage>,
-    scrubbed_messages: Vec<StoredMessage>,
+    replaced_messages: Vec<StoredMessage>,
     removed_messages: Vec<Head>,
     removed_deliveries: Vec<(Delivery, Standing)>,
     /// Indexes into the caches, of what has changed since the last flush.
@@ -75,7 +75,7 @@ impl<'a> WorkingSet<'a> {
             deliveries: Cache::default(),
             records: Cache::default(),
             new_messages: Vec::new(),
-            scrubbed_messages: Vec::new(),
+            replaced_messages: Vec::new(),
             removed_messages: Vec::new(),
             removed_deliveries: Vec::new(),
             changed_deliveries: Vec::new(),
@@ -142,9 +142,9 @@ impl<'a> WorkingSet<'a> {
     }
 
     /// Replaces a message that was written by an earlier flush.
-    pub fn scrub_message(&mut self, message: StoredMessage) {
+    pub fn replace_message(&mut self, message: StoredMessage) {
         self.heads.known.insert(message.head.number, Some(message.head.clone()));
-        self.scrubbed_messages.push(message);
+        self.replaced_messages.push(message);
     }
 
     /// For one that an earlier commit wrote. Its id is free from the next flush on.
@@ -296,7 +296,7 @@ impl<'a> WorkingSet<'a> {
         let changes = Changes {
             is_erasure: self.is_erasure,
             new_messages: self.new_messages.iter().collect(),
-            scrubbed_messages: self.scrubbed_messages.iter().collect(),
+            replaced_messages: self.replaced_messages.iter().collect(),
             removed_messages: self.removed_messages.iter().collect(),
             removed_deliveries: self
                 .removed_deliveries
@@ -320,7 +320,7 @@ impl<'a> WorkingSet<'a> {
             self.transaction.write(&changes)?;
         }
         self.new_messages.clear();
-        self.scrubbed_messages.clear();
+        self.replaced_messages.clear();
         self.removed_messages.clear();
         self.removed_deliveries.clear();
         for index in self.changed_deliveries.drain(..) {

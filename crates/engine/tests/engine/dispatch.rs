@@ -9,6 +9,7 @@ use tidings_core::delivery::{Delivery, Outcome, Status};
 use tidings_core::invalid::Invalid;
 use tidings_core::message::Message;
 use tidings_core::pace::Pace;
+use tidings_core::target::Target;
 use tidings_core::time::Span;
 use tidings_engine::connector::{Connector, Outlet, Parcel, Report};
 use tokio::sync::{mpsc, oneshot};
@@ -26,8 +27,8 @@ struct FarSide(mpsc::UnboundedReceiver<Call>);
 
 #[async_trait]
 impl Connector for ByHand {
-    fn admit(&self, place: Option<&str>, message: &Message) -> Result<Vec<String>, Invalid> {
-        if place == Some("bad") {
+    fn admit(&self, to: &Target, message: &Message) -> Result<Vec<String>, Invalid> {
+        if to.place() == Some("bad") {
             Err(Invalid::new("to", "bad place"))
         } else {
             Ok(message.cc.clone())

@@ -234,7 +234,7 @@ async fn compare_reach(tidings: &Fixture, model: &Model) {
     }
 }
 
-fn shown(InboxItem { item, message }: &InboxItem) -> Shown {
+fn shown(InboxItem { item, message, .. }: &InboxItem) -> Shown {
     Shown {
         id: message.head.id.parse().unwrap(),
         read: item.shelf.is_read(),

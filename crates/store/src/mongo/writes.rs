@@ -34,18 +34,20 @@ pub fn models(link: &Link, changes: &Changes, revision: i64) -> Result<Vec<Write
             models.insert(PARTS, documents::exactly(&part)?);
         }
     }
-    for message in &changes.scrubbed_messages {
-        let (message, _) = documents::message(message);
+    let mut needless_parts = Vec::new();
+    for message in &changes.replaced_messages {
+        let (message, parts) = documents::message(message);
+        needless_parts.extend(part_names(message.number).skip(parts.len()));
         models.replace(MESSAGES, by_number(message.number), documents::exactly(&message)?, false);
+        for part in parts {
+            models.replace(PARTS, doc! {"_id": &part.name}, documents::exactly(&part)?, true);
+        }
     }
-    let scrubbed = changes.scrubbed_messages.iter().map(|message| message.head.number);
-    let removed = changes.removed_messages.iter();
     let long =
         changes.removed_deliveries.iter().filter(|(one, _)| documents::has_parts(one.body_bytes));
-    let parts = scrubbed
-        .chain(long.map(|(one, _)| one.message))
-        .flat_map(|number| (0..PARTS_MAX).map(move |index| documents::part_name(number, index)));
-    models.delete_all(PARTS, parts.map(Into::into).collect());
+    needless_parts.extend(long.flat_map(|(one, _)| part_names(one.message)));
+    models.delete_all(PARTS, needless_parts);
+    let removed = changes.removed_messages.iter();
     models.delete_all(IDS, removed.clone().map(|head| (*head.id).into()).collect());
     models.delete_all(MESSAGES, removed.map(|head| documents::number(head.number)).collect());
     let removed = changes.removed_deliveries.iter();
@@ -70,6 +72,10 @@ pub fn models(link: &Link, changes: &Changes, revision: i64) -> Result<Vec<Write
         }
     }
     Ok(models.all)
+}
+
+fn part_names(message: Number) -> impl Iterator<Item = Bson> {
+    (0..PARTS_MAX).map(move |index| documents::part_name(message, index).into())
 }
 
 fn by_number(number: Number) -> Document {

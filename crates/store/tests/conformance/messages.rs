@@ -95,8 +95,8 @@ pub fn a_scrubbed_message_replaces_its_original_and_nothing_else(backend: &impl 
     let scrubbed = |one: &Sample| {
         StoredMessage::scrubbed(one.message.head.clone(), vec![one.delivery.to.clone()])
     };
-    let scrub = |transaction: &mut dyn Transaction, scrubbed_messages: Vec<&StoredMessage>| {
-        transaction.write(&Changes { scrubbed_messages, ..Changes::default() }).unwrap();
+    let scrub = |transaction: &mut dyn Transaction, replaced_messages: Vec<&StoredMessage>| {
+        transaction.write(&Changes { replaced_messages, ..Changes::default() }).unwrap();
     };
     let assert_stored = |view: &mut dyn Snapshot, samples: &[Sample]| {
         let numbers: Vec<Number> = samples.iter().map(Sample::number).collect();
@@ -150,7 +150,7 @@ pub fn the_largest_body_comes_back_whole_until_it_is_scrubbed(backend: &impl Bac
 
     let scrub = |one: StoredMessage| StoredMessage::scrubbed(one.head, Vec::new());
     let scrubbed: Vec<_> = samples.into_iter().map(scrub).collect();
-    let changes = Changes { scrubbed_messages: scrubbed.iter().collect(), ..Changes::default() };
+    let changes = Changes { replaced_messages: scrubbed.iter().collect(), ..Changes::default() };
     commit(&*store, |transaction| transaction.write(&changes).unwrap());
     assert_stored(&scrubbed);
 }

@@ -20,6 +20,9 @@ pub struct Preview {
     /// What the template sees as `data`
     #[arg(long, value_name = "JSON", value_parser = json::<Box<RawValue>>)]
     data: Option<Box<RawValue>>,
+    /// As a recipient with this locale would read it
+    #[arg(long)]
+    locale: Option<String>,
     /// Print this part alone
     #[arg(long, value_enum, conflicts_with = "json")]
     part: Option<Part>,
@@ -38,8 +41,13 @@ enum Part {
 
 impl Preview {
     pub fn run(self, config: &Config) -> Result<()> {
-        let Self { template, vars, data, part, json } = self;
-        let rendered = config.templates()?.render(&template, vars.as_deref(), data.as_deref())?;
+        let Self { template, vars, data, locale, part, json } = self;
+        let rendered = config.templates()?.render(
+            &template,
+            locale.as_deref(),
+            vars.as_deref(),
+            data.as_deref(),
+        )?;
         if json {
             return output::line(&output::json(&rendered)?);
         }

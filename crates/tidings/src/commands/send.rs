@@ -70,6 +70,9 @@ pub struct Fields {
     /// A name by which an inbox can be filtered
     #[arg(long)]
     category: Option<String>,
+    /// Send it whatever the recipient has muted, as for a password reset
+    #[arg(long)]
+    required: bool,
     /// Any JSON, handed on unchanged
     #[arg(long, value_name = "JSON", allow_negative_numbers = true, value_parser = json::<Box<RawValue>>)]
     data: Option<Box<RawValue>>,
@@ -156,7 +159,7 @@ impl TryFrom<Fields> for Message {
         let attachments = attachments.collect::<Result<Vec<_>>>()?;
         Ok(Self {
             id: fields.id,
-            to: fields.to,
+            to: fields.to.into_iter().map(Into::into).collect(),
             kind: fields.kind,
             title: fields.title,
             text: fields.text,
@@ -181,8 +184,8 @@ impl TryFrom<Fields> for Message {
             ttl: fields.ttl,
             remove_after: fields.remove_after,
             ack_to: fields.ack_to.map(Into::into),
-            destination: None,
-            protobuf: None,
+            required: fields.required.then_some(true),
+            ..Self::default()
         })
     }
 }

@@ -29,9 +29,10 @@ struct Destination {
     concurrency: Option<NonZeroU16>,
     rate: Option<Rate>,
     timeout: Option<Span>,
+    fallback: Option<String>,
 }
 
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, PartialEq, Eq, Deserialize)]
 #[serde(rename_all = "lowercase")]
 enum DestinationKind {
     Smtp,
@@ -61,6 +62,7 @@ impl Config {
             templates: self.templates()?,
             routes: self.routes.clone(),
             ack_to: self.ack_to.clone(),
+            public_url: self.public_url.clone(),
             retention: self.retention,
             alerts: self.alerts.clone(),
             memory: Arc::new(crate::memory::measure),
@@ -85,6 +87,11 @@ impl Config {
                 add(&mut options, name, section.clone(), folder).with_context(place)?;
             }
         }
+        self.check_fallbacks(&options)?;
+        self.public_url
+            .iter()
+            .try_for_each(|url| check_public_url(url))
+            .with_context(|| self.file.display().to_string())?;
         for (word, to) in &self.routes.0 {
             let place = || format!("{}: [routes] {word}", self.file.display());
             to.check("to").with_context(place)?;
@@ -110,6 +117,35 @@ impl Config {
     }
 }
 
+impl Config {
+    /// Of the same kind, so that what one has admitted the other can send.
+    fn check_fallbacks(&self, options: &Options) -> Result<()> {
+        let kind = |name: &str| {
+            let (_, section) = self.destinations.iter().find(|(other, _)| other == name)?;
+            section.clone().split_off(&["kind"]).read::<Destination>().ok().map(|one| one.kind)
+        };
+        for (name, fallback) in &options.fallbacks {
+            ensure!(
+                name != fallback && kind(name) == kind(fallback),
+                "{}: [destinations.{name}] fallback: {fallback:?} is not another destination of the same kind",
+                self.file.display()
+            );
+        }
+        Ok(())
+    }
+}
+
+/// It goes into mail headers and pages as it is.
+fn check_public_url(url: &str) -> Result<()> {
+    let rest = url.strip_prefix("https://").or(url.strip_prefix("http://")).unwrap_or_default();
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"-._~:/[]%".contains(&byte);
+    ensure!(
+        !rest.is_empty() && url.len() <= 200 && rest.bytes().all(is_plain),
+        "public_url: write one like \"https://notify.example.com\", in ASCII, with a path at most"
+    );
+    Ok(())
+}
+
 fn add_destination(
     options: &mut Options,
     name: &str,
@@ -125,8 +161,10 @@ fn add_destination(
     if !has_retry {
         policy.retry = Policy::patient_retry();
     }
-    let Destination { kind, concurrency, rate, timeout } =
-        section.split_off(&["kind", "concurrency", "rate", "timeout"]).read()?;
+    let Destination { kind, concurrency, rate, timeout, fallback } =
+        section.split_off(&["kind", "concurrency", "rate", "timeout", "fallback"]).read()?;
+    policy.is_mail = kind == DestinationKind::Smtp;
+    options.fallbacks.extend(fallback.map(|fallback| (name.into(), fallback.into())));
     let (usual_concurrency, usual_timeout) = match kind {
         DestinationKind::Smtp => (4, Span::minutes(2)),
         DestinationKind::Webhook => (16, Span::seconds(15)),

@@ -42,7 +42,7 @@ fn read_envelope(bytes: &[u8], routes: &Routes) -> Result<Message, ProtobufError
         return Err(ProtobufError::syntax(NAME, "it has neither `message` nor `to`"));
     }
     let message = Message {
-        to: envelope.to.into_iter().map(Address::from).collect(),
+        to: envelope.to.into_iter().map(Into::into).collect(),
         kind: given(envelope.r#type),
         title: given(envelope.title),
         html: given(envelope.html),
@@ -118,7 +118,7 @@ pub fn write_delivery(
     let message = stored.content()?;
     Ok(v1::Envelope {
         message: write_message(&stored.head, &message, to, attempt),
-        to: message.to.iter().map(Address::to_string).collect(),
+        to: message.to.iter().map(|to| to.to_string()).collect(),
         r#type: text(message.kind.filter(|kind| type_named(kind).is_none())),
         title: text(message.title),
         html: text(message.html),

@@ -72,7 +72,7 @@ pub(super) fn read_into(
     message.timestamp = (sent.timestamp != 0).then_some(Timestamp(sent.timestamp));
     message.service = given(sent.source);
     if message.to.is_empty() {
-        message.to.push(routes.resolve(&sent.destination));
+        message.to.push(routes.resolve(&sent.destination).into());
     }
     if !matches!(&message.to[..], [to] if queue_name(to) == Some(&sent.destination)) {
         message.destination = Some(sent.destination);

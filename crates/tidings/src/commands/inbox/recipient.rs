@@ -15,6 +15,12 @@ pub struct ProfileFlags {
     /// The recipient's name, for people to read
     #[arg(long)]
     name: Option<String>,
+    /// Where a mail goes whose address names this recipient
+    #[arg(long, value_name = "MAILBOX")]
+    email: Option<String>,
+    /// Such as zh-TW
+    #[arg(long)]
+    locale: Option<String>,
     /// Such as Asia/Shanghai
     #[arg(long, value_name = "ZONE")]
     time_zone: Option<String>,
@@ -25,12 +31,16 @@ pub struct ProfileFlags {
 
 impl ProfileFlags {
     pub fn is_empty(&self) -> bool {
-        self.name.is_none() && self.time_zone.is_none() && self.joined_at.is_none()
+        [&self.name, &self.email, &self.locale, &self.time_zone, &self.joined_at]
+            .into_iter()
+            .all(Option::is_none)
     }
 
     fn patch(self) -> Result<ProfilePatch> {
         Ok(ProfilePatch {
             name: change(self.name)?,
+            email: change(self.email)?,
+            locale: change(self.locale)?,
             time_zone: change(self.time_zone)?,
             joined_at: change(self.joined_at).context("--joined-at")?,
         })

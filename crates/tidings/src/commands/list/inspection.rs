@@ -42,7 +42,8 @@ impl<'a> Inspection<'a> {
         if self.templates.names().contains(name) {
             return Ok(());
         }
-        let preview = Preview { vars: message.vars.clone(), data: message.data.clone() };
+        let preview =
+            Preview { locale: None, vars: message.vars.clone(), data: message.data.clone() };
         self.sample = Some(match self.client {
             Some(client) => client.preview(name, &preview).await?,
             None => {
@@ -64,12 +65,12 @@ impl<'a> Inspection<'a> {
             let (vars, data) = (message.vars.as_deref(), message.data.as_deref());
             self.sample
                 .clone()
-                .map_or_else(|| self.templates.render(name, vars, data), Ok)?
+                .map_or_else(|| self.templates.render(name, None, vars, data), Ok)?
                 .fill(message);
         }
         for to in message.to.iter().filter(|to| to.route() == Route::Configured) {
             if let Some(outlet) = self.outlets.get(to.destination()) {
-                outlet.connector.admit(to.place(), message)?;
+                outlet.connector.admit(to, message)?;
             } else if !self.outlets.is_empty() {
                 return Err(unknown("to", to.destination()));
             } else if self.for_mail.iter().any(|name| name == to.destination()) {

@@ -29,7 +29,7 @@ fn edit_texts(
     message: &mut Message,
     mut edit: impl FnMut(&str, &mut String) -> Result<()>,
 ) -> Result<()> {
-    for address in &mut message.to {
+    for address in message.to.iter_mut().map(|to| &mut to.address) {
         let mut text = address.to_string();
         edit("--to", &mut text)?;
         *address = text.into();
