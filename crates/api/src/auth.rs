@@ -10,7 +10,7 @@ use axum::http::header::{AUTHORIZATION, CACHE_CONTROL};
 use axum::middleware::Next;
 use axum::response::Response;
 
-pub use self::caller::{Caller, caller_with_digest, caller_with_key, digest, make_key};
+pub use self::caller::{Caller, caller_with_digest, caller_with_key, make_key};
 pub use self::scopes::{name_of, scope_for};
 use crate::problem::{Kind, Refusal, Result};
 use crate::tokens::Grant;

@@ -35,7 +35,6 @@ pub struct Settings {
 struct Context {
     engine: Engine,
     settings: Settings,
-    admin_digest: [u8; 32],
     seats: connections::Seats,
     stopping: CancellationToken,
 }
@@ -43,7 +42,6 @@ struct Context {
 impl Context {
     fn new(engine: Engine, settings: Settings) -> Self {
         Self {
-            admin_digest: auth::digest(&settings.admin_key),
             seats: connections::Seats::new(settings.limits.connections),
             stopping: CancellationToken::new(),
             engine,

@@ -189,6 +189,12 @@ pub fn check_destination(field: &str, destination: &str) -> Result<(), Invalid> 
     }
 }
 
+impl AsRef<Self> for Address {
+    fn as_ref(&self) -> &Self {
+        self
+    }
+}
+
 impl From<&str> for Address {
     fn from(text: &str) -> Self {
         Self(text.into())

@@ -171,6 +171,11 @@ impl Key {
         Self::new(Space::Pauses, "", destination)
     }
 
+    /// Apart from the pauses of destinations, which are listed together.
+    pub fn pause_of_all() -> Self {
+        Self::new(Space::Pauses, "all", "")
+    }
+
     pub fn job(id: Number) -> Self {
         Self::new(Space::Jobs, "", id.to_compact_string())
     }

@@ -128,6 +128,12 @@ impl Deref for Target {
     }
 }
 
+impl AsRef<Address> for Target {
+    fn as_ref(&self) -> &Address {
+        &self.address
+    }
+}
+
 impl<T: Into<Address>> From<T> for Target {
     fn from(address: T) -> Self {
         Self { address: address.into(), terms: None }

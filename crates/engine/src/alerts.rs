@@ -56,7 +56,9 @@ impl Engine {
             Ok(has_changed)
         });
         let (name, detail) = (alert.name.as_str(), &alert.detail);
-        match has_changed.await? {
+        let unsent =
+            |error: &_| tracing::warn!(name, detail, is_firing, %error, "cannot note an alert");
+        match has_changed.await.inspect_err(unsent)? {
             true if is_firing => tracing::warn!(name, detail, "alert"),
             true => tracing::info!(name, detail, "alert cleared"),
             false => {}

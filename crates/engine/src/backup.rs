@@ -1,6 +1,7 @@
 //! A copy of the whole store as of one moment, while it is served.
 
 use std::io::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use tidings_store::transfer;
 use tokio::sync::mpsc;
@@ -17,7 +18,9 @@ impl Engine {
         let ((sender, receiver), store) = (mpsc::channel(2), self.shared.store.clone());
         tokio::task::spawn_blocking(move || {
             let mut pipe = Pipe(sender);
-            let outcome = transfer::back_up(&*store, &mut pipe);
+            // Whatever happens, the bytes must not end as those of a whole backup do.
+            let outcome = catch_unwind(AssertUnwindSafe(|| transfer::back_up(&*store, &mut pipe)));
+            let outcome = outcome.unwrap_or_else(|_| Err(io::Error::other(Error::Fault).into()));
             drop(turn);
             if let Err(error) = outcome {
                 tracing::warn!(%error, "a backup ended early");

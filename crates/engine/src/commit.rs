@@ -40,8 +40,8 @@ pub struct Commit<'a> {
     pub policies: &'a Policies,
     /// The one time at which everything in this commit happens.
     pub now: Time,
-    /// A destination that this writer has not met before starts paused.
-    pub pauses_what_is_new: bool,
+    /// A destination that this writer has not met before then starts paused, until all are resumed.
+    pub started_paused: bool,
     /// This writer's tallies, held apart from the other records because every change touches one.
     tallies: HashMap<Name, Tally>,
     had_pending: HashMap<Name, bool>,
@@ -70,7 +70,7 @@ impl<'a> Commit<'a> {
             set: WorkingSet::begin(store)?,
             policies,
             now,
-            pauses_what_is_new: false,
+            started_paused: false,
             tallies: HashMap::default(),
             had_pending: HashMap::default(),
             unsettled_lanes: HashSet::default(),
@@ -180,7 +180,10 @@ impl<'a> Commit<'a> {
     pub fn tally(&mut self, destination: &str) -> Result<&mut Tally> {
         if !self.tallies.contains_key(destination) {
             let stored = self.set.record::<Tally>(&self.set.tally_key(destination))?.cloned();
-            if stored.is_none() && self.pauses_what_is_new {
+            if stored.is_none()
+                && self.started_paused
+                && self.set.any_record(&Key::pause_of_all())?.is_some()
+            {
                 self.set.put_record(Key::pause(destination), Pause)?;
             }
             self.tallies.insert(destination.into(), stored.unwrap_or_default());

@@ -2,7 +2,6 @@
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
@@ -41,7 +40,9 @@ pub struct Committer {
     set_aside: SetAside,
     /// When the log last said that a commit failed, unless one has succeeded since.
     complained_at: Option<Instant>,
-    is_in_upkeep: bool,
+    /// What the commit under way is doing, to tell what has failed.
+    stage: Stage,
+    retention_rests_until: Instant,
     is_stopping: bool,
 }
 
@@ -53,6 +54,13 @@ struct Group {
     with_upkeep: bool,
     /// It also serves the pulls that its commands bring something for.
     calls_up: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stage {
+    Timers,
+    Retention,
+    Calls,
 }
 
 type Outcome = Result<(Vec<Serving>, Effects)>;
@@ -67,7 +75,8 @@ impl Committer {
             upkeep,
             set_aside: SetAside::default(),
             complained_at: None,
-            is_in_upkeep: false,
+            stage: Stage::Calls,
+            retention_rests_until: Instant::now(),
             is_stopping: false,
         }
     }
@@ -128,7 +137,6 @@ impl Committer {
     fn work_off(&mut self, mut group: Group) {
         let started = Instant::now();
         let outcome = self.try_to_commit(&mut group);
-        let is_in_upkeep = std::mem::take(&mut self.is_in_upkeep);
         match outcome {
             // Every node finds the same timers and the same ready deliveries. Commands alone seldom conflict.
             Err(Error::Store(StoreError::Conflict)) => {
@@ -142,10 +150,15 @@ impl Committer {
                 self.serve_alone(waiters);
             }
             // One bad row must not fail every call.
-            Err(error) if is_in_upkeep => {
+            Err(error) if self.stage == Stage::Timers => {
                 tracing::error!(%error, "timers or jobs failed; calls go on without them for a moment");
                 self.upkeep.rest(SLOW_POLL);
                 self.work_off(Group { with_upkeep: false, ..group });
+            }
+            Err(error) if self.stage == Stage::Retention => {
+                tracing::error!(%error, "retention failed; all else goes on without it for a minute");
+                self.retention_rests_until = Instant::now() + Duration::from_secs(60);
+                self.work_off(group);
             }
             outcome => self.answer(group, outcome),
         }
@@ -173,7 +186,6 @@ impl Committer {
     fn keep_up_alone(&mut self, attempt: Duration) {
         let mut group = Group { with_upkeep: true, ..Group::default() };
         let outcome = self.try_to_commit(&mut group);
-        self.is_in_upkeep = false;
         match is_conflict(&outcome) {
             true => self.upkeep.rest(back_off(attempt, PULL_TRIES_MAX)),
             false => self.answer(group, outcome),
@@ -217,16 +229,20 @@ impl Committer {
     }
 
     fn commit(&mut self, group: &mut Group) -> Outcome {
+        self.stage = Stage::Calls;
         let Shared { store, options, .. } = &*self.shared;
         let mut commit = Commit::begin(&**store, &options.policies, (options.clock)())?;
-        commit.pauses_what_is_new = self.shared.pauses_what_is_new.load(Ordering::Relaxed);
+        commit.started_paused = options.starts_paused;
         group.commands.iter().for_each(|command| command.announce(&mut commit));
         if group.with_upkeep {
-            self.is_in_upkeep = true;
+            self.stage = Stage::Timers;
             commit.fire_timers()?;
             commit.ring_alarms()?;
-            commit.trim_log(options.retention)?;
-            self.is_in_upkeep = false;
+            if Instant::now() >= self.retention_rests_until {
+                self.stage = Stage::Retention;
+                commit.trim_log(options.retention)?;
+            }
+            self.stage = Stage::Calls;
         }
         group.commands.iter_mut().try_for_each(|command| command.run(&mut commit))?;
         if group.calls_up {

@@ -1,7 +1,5 @@
 //! How each destination is doing, and pausing one.
 
-use std::sync::atomic::Ordering;
-
 use tidings_core::Name;
 use tidings_core::address::{Address, check_destination, unknown};
 use tidings_core::delivery::Status;
@@ -97,8 +95,8 @@ impl Engine {
     }
 
     pub async fn resume_all(&self) -> Result<Vec<Destination>> {
-        self.shared.pauses_what_is_new.store(false, Ordering::Relaxed);
         self.change(SLICE, |commit| {
+            commit.set.delete_record(Key::pause_of_all())?;
             for (key, _) in reading::whole_space(commit.set.flushed()?, Space::Pauses)? {
                 set_paused(commit, &key.slot, false)?;
             }
@@ -125,6 +123,7 @@ pub(crate) fn pause_all(store: &dyn Store, options: &Options) -> Result<()> {
     for destination in commit.all_tallies()?.into_keys().chain(options.policies.destinations()) {
         set_paused(&mut commit, &destination, true)?;
     }
+    commit.set.put_record(Key::pause_of_all(), Pause)?;
     commit.finish()?;
     Ok(())
 }

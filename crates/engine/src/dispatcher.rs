@@ -38,8 +38,15 @@ struct Run {
 
 enum Done {
     Pull(Vec<Leased>),
-    Attempt { tokens: Vec<Token>, report: Report, took: Duration, rest: Run },
+    Attempt {
+        tokens: Vec<Token>,
+        report: Report,
+        took: Duration,
+        rest: Run,
+    },
     Settle,
+    /// A destination that was down, and has nothing to probe it with, can be reached again.
+    Reached,
 }
 
 struct Dispatcher {
@@ -155,6 +162,8 @@ impl Dispatcher {
         self.is_pulling = true;
         let (engine, destination) = (self.engine.clone(), self.destination.clone());
         let stand_in = self.stand_in.clone();
+        let (to_check, limit) =
+            (self.pacer.is_down().then(|| self.outlet.connector.clone()), self.outlet.pace.timeout);
         self.tasks.spawn(async move {
             if let Some(name) = stand_in
                 && engine.is_paused(name).await.unwrap_or(true)
@@ -167,7 +176,14 @@ impl Dispatcher {
             if pulled.is_err() {
                 sleep(SLOW_POLL).await;
             }
-            Done::Pull(pulled.unwrap_or_default())
+            let pulled = pulled.unwrap_or_default();
+            if let Some(connector) =
+                to_check.filter(|_| pulled.is_empty() && !engine.shared.draining.is_cancelled())
+                && let Ok(Ok(_)) = timeout(limit.into(), connector.check()).await
+            {
+                return Done::Reached;
+            }
+            Done::Pull(pulled)
         });
     }
 
@@ -209,6 +225,10 @@ impl Dispatcher {
                 self.line_up(pulled);
             }
             Done::Settle => self.is_settling = false,
+            Done::Reached => {
+                self.is_pulling = false;
+                self.judge(Report::Delivered(String::new()), SLOW_POLL);
+            }
             Done::Attempt { tokens, report, took, rest } => {
                 self.attempts_under_way -= 1;
                 let verdict = self.judge(report, took);

@@ -44,8 +44,14 @@ impl Engine {
             return Ok(found);
         }
         let until = Instant::now() + HELD_FOR;
-        let by_digest =
-            self.keys().await?.into_iter().map(|key| (key.digest, Arc::new(key))).collect();
+        let (until, by_digest) = match (self.keys().await, held.take()) {
+            (Ok(keys), _) => {
+                (until, keys.into_iter().map(|key| (key.digest, Arc::new(key))).collect())
+            }
+            // No key is revoked while the store is down, and the metrics must still get out to say so.
+            (Err(Error::Store(_)), Some(last)) => (Instant::now() + HELD_FOR, last.by_digest),
+            (Err(error), _) => return Err(error),
+        };
         Ok(held.insert(Held { until, by_digest }).by_digest.get(digest).cloned())
     }
 

@@ -41,7 +41,6 @@ mod visit;
 mod waiting_room;
 
 use std::collections::BTreeMap;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::JoinHandle;
 use std::time::Duration;
@@ -91,8 +90,6 @@ struct Shared {
     store: Arc<dyn Store>,
     options: Options,
     started_at: Time,
-    /// See [`Options::starts_paused`].
-    pauses_what_is_new: AtomicBool,
     keys: KeyRing,
     monitor: Monitor,
     backups: Arc<Semaphore>,
@@ -121,7 +118,6 @@ impl Engine {
         let shared = Arc::new(Shared {
             readers: Arc::new(Semaphore::new(store.parallel_reads())),
             started_at: (options.clock)(),
-            pauses_what_is_new: options.starts_paused.into(),
             keys: KeyRing::default(),
             monitor: Monitor::default(),
             backups: Arc::new(Semaphore::new(1)),
@@ -177,6 +173,10 @@ impl Engine {
 
     pub fn templates(&self) -> &templates::Templates {
         &self.shared.options.templates
+    }
+
+    pub fn thresholds(&self) -> &tidings_core::alert::Thresholds {
+        &self.shared.options.alerts
     }
 
     pub fn routes(&self) -> &tidings_core::service::Routes {

@@ -11,7 +11,6 @@ use tidings_core::alert::{DestinationReadings, Readings, WINDOW};
 use tidings_core::delivery::{Delivery, Status};
 use tidings_core::flow::{Flow, Histogram};
 use tidings_core::index::{List, Scan};
-use tidings_core::number::Number;
 use tidings_core::room::{Disk, Memory};
 use tidings_core::time::{Span, Time};
 use tidings_store::Snapshot;
@@ -68,7 +67,7 @@ struct Trace {
     /// Its flow at the start of the window, then after each change.
     flows: VecDeque<(Time, Flow)>,
     /// The delivery that a pull would get first, and since when it is that one.
-    first_in_line: Option<(Number, Time)>,
+    first_in_line: Option<(Delivery, Time)>,
 }
 
 impl Engine {
@@ -108,10 +107,15 @@ impl Engine {
         self.keep_sample(&all, now);
         let pulled =
             all.iter().filter(|one| waits_for_workers(one)).map(|one| one.name.clone()).collect();
-        let firsts = self.read(move |snapshot| first_in_line(snapshot, pulled)).await?;
+        // One reading that fails must not silence the alerts that rest on the others.
+        let complain = |error: &Error| tracing::warn!(%error, "a reading for the alerts failed");
+        let firsts = self.read(move |snapshot| first_in_line(snapshot, pulled)).await;
+        let firsts = firsts.inspect_err(complain).unwrap_or_default();
         let store = self.shared.store.clone();
         let disk =
-            tokio::task::spawn_blocking(move || store.disk()).await.map_err(|_| Error::Fault)??;
+            tokio::task::spawn_blocking(move || store.disk()).await.map_err(|_| Error::Fault)?;
+        let last_disk = self.shared.monitor.vitals.lock().disk;
+        let disk = disk.map_err(Error::from).inspect_err(complain).unwrap_or(last_disk);
         self.shared.monitor.vitals.lock().disk = disk;
 
         let is_first_reading = traces.is_none();
@@ -123,7 +127,7 @@ impl Engine {
                 trace.flows.push_back((now, Flow::default()));
             }
             let first = firsts.get(&name);
-            let since = trace.first_since(first.map(|first| first.number), now);
+            let since = trace.first_since(first, now);
             DestinationReadings {
                 pending: tally.count(Status::Pending),
                 lately: trace.lately(*tally.flow, now),
@@ -169,11 +173,17 @@ impl Trace {
         self.flows.front().map(|(_, earlier)| flow.since(earlier)).unwrap_or_default()
     }
 
-    fn first_since(&mut self, first: Option<Number>, now: Time) -> Option<Time> {
-        if self.first_in_line.map(|(number, _)| number) != first {
-            self.first_in_line = first.map(|number| (number, now));
-        }
-        self.first_in_line.map(|(_, since)| since)
+    fn first_since(&mut self, first: Option<&Delivery>, now: Time) -> Option<Time> {
+        // One that expires makes way for the next of its type with no help from a worker.
+        let goes_on = |(before, _): &(Delivery, Time)| {
+            first.is_some_and(|first| {
+                first.number == before.number
+                    || (first.kind == before.kind && before.is_past_ttl(now))
+            })
+        };
+        let since = self.first_in_line.take().filter(goes_on).map_or(now, |(_, since)| since);
+        self.first_in_line = first.map(|first| (first.clone(), since));
+        first.map(|_| since)
     }
 }
 

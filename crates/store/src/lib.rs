@@ -71,7 +71,7 @@ pub trait Snapshot {
 
     fn heads(&mut self, numbers: &[Number]) -> Result<Vec<Option<Head>>>;
 
-    /// In order of number.
+    /// In order of number. It may stop short of the limit, after one, if they are costly to reach.
     fn heads_from(&mut self, first: Number, limit: usize) -> Result<Vec<Head>>;
 
     fn messages(&mut self, numbers: &[Number]) -> Result<Vec<Option<StoredMessage>>>;

@@ -14,6 +14,7 @@ mod space;
 use std::fs::{DirBuilder, File, TryLockError};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use parking_lot::{Mutex, MutexGuard};
 use rusqlite::Connection;
@@ -31,6 +32,7 @@ use self::space::Ballast;
 use crate::{Changes, Result, Snapshot, Store, StoreError, Transaction};
 
 const FILE: &str = "tidings.db";
+const IDLE_AFTER: Duration = Duration::from_millis(500);
 
 pub struct SqliteStore {
     idle_readers: Mutex<Vec<Connection>>,
@@ -46,6 +48,7 @@ struct Writer {
     db: Connection,
     ids: IdWriter,
     last_number: Number,
+    written_at: Instant,
     ballast: Ballast,
 }
 
@@ -65,8 +68,13 @@ impl SqliteStore {
                 Ok((row.get::<_, i64>(0)?, row.get::<_, i64>(1)?))
             })?;
         let (ids, id_writer) = IdIndex::open(&db, id_seed as u64)?;
-        let writer =
-            Writer { db, ids: id_writer, last_number: Number(last_number as u64), ballast };
+        let writer = Writer {
+            db,
+            ids: id_writer,
+            last_number: Number(last_number as u64),
+            written_at: Instant::now(),
+            ballast,
+        };
         Ok(Self {
             idle_readers: Mutex::default(),
             writer: Mutex::new(writer),
@@ -124,7 +132,8 @@ impl Store for SqliteStore {
     }
 
     fn disk(&self) -> Result<Option<Disk>> {
-        space::disk(&self.writer.lock().db, &self.file).map(Some)
+        let writer = self.writer.lock();
+        writer.ballast.disk(&writer.db, &self.file).map(Some)
     }
 
     fn writer(&self) -> u16 {
@@ -271,19 +280,22 @@ impl Transaction for Writing<'_> {
     }
 
     fn commit(mut self: Box<Self>) -> Result<()> {
-        let Writer { db, ids, last_number, .. } = &mut *self.writer;
+        let Writer { db, ids, last_number, written_at, .. } = &mut *self.writer;
         if *last_number != self.number_at_start {
             db.prepare_cached("UPDATE meta SET last_number = ?")?
                 .execute([last_number.0 as i64])?;
         }
         let written = ids.write(db, self.ids)?;
-        let is_idle = !self.has_written;
+        if self.has_written {
+            *written_at = Instant::now();
+        }
+        let is_idle = written_at.elapsed() >= IDLE_AFTER;
         let has_shrunk = (self.has_removed || is_idle) && space::give_back(db, !is_idle)?;
         execute(db, "COMMIT")?;
         ids.publish(self.ids, written);
         if has_shrunk && is_idle {
             // The file shrinks only at a checkpoint. If a reader is in the way, a later one does it.
-            let _ = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+            let _ = connection::truncate_log(db, Duration::ZERO);
         }
         Ok(())
     }
@@ -300,10 +312,8 @@ impl Drop for Writing<'_> {
         if self.has_erased {
             // The write-ahead log still holds the old content. If a reader is in the way, later
             // commits overwrite it.
-            let _ = self
-                .writer
-                .db
-                .execute_batch("PRAGMA secure_delete = FAST; PRAGMA wal_checkpoint(TRUNCATE)");
+            let _ = self.writer.db.execute_batch("PRAGMA secure_delete = FAST");
+            let _ = connection::truncate_log(&self.writer.db, connection::READER_WAIT);
         }
     }
 }

@@ -272,10 +272,7 @@ pub fn import(
     report: impl Fn(Progress),
 ) -> Result<Progress> {
     check_idle(store)?;
-    let (Header { format, id, deliveries }, _) = file::read_header(input)?;
-    if format != FORMAT {
-        return Err(StoreError::Format { found: format, known: FORMAT }.into());
-    }
+    let (Header { id, deliveries, .. }, _) = file::read_header(input)?;
     let done = match mark(&mut *store.snapshot()?)? {
         Some(Transfer::Import { id: begun, chunks }) if begun == id => chunks,
         Some(Transfer::Import { .. }) => return Err(TransferError::OtherImport),

@@ -43,8 +43,9 @@ impl Caller {
     }
 
     /// For whoever sends to these addresses, or recalls from them.
-    pub fn may_reach<'a>(&self, addresses: impl IntoIterator<Item = &'a Address>) -> Result<()> {
-        if self.opens(Scope::Broadcast) || !addresses.into_iter().any(Address::is_shared) {
+    pub fn may_reach(&self, addresses: impl IntoIterator<Item: AsRef<Address>>) -> Result<()> {
+        if self.opens(Scope::Broadcast) || !addresses.into_iter().any(|to| to.as_ref().is_shared())
+        {
             return Ok(());
         }
         self.need(Scope::Broadcast, "a message to a broadcast or a topic")
@@ -77,11 +78,8 @@ pub async fn caller_with_key(context: &Context, key: &str) -> Result<Option<Call
     Box::pin(caller_with_digest(context, &digest(key))).await
 }
 
-/// Finds a caller again by the [`digest`] of their key.
+/// Finds a caller again by the [`digest`] of their scoped key.
 pub async fn caller_with_digest(context: &Context, wanted: &[u8; 32]) -> Result<Option<Caller>> {
-    if wanted.ct_eq(&context.admin_digest).into() {
-        return Ok(Some(Caller::Admin));
-    }
     Ok(context.engine.key_with(wanted).await?.map(Caller::Key))
 }
 

@@ -31,7 +31,7 @@ impl AlertsPage {
 }
 
 pub async fn show(app: App, Extension(me): Me) -> Result<Response> {
-    let rules = rules(&Thresholds::default());
+    let rules = rules(app.engine.thresholds());
     page(&AlertsPage { me, alerts: app.engine.alerts().await?, rules })
 }
 

@@ -8,7 +8,6 @@ use tidings_core::inbox::{Counts, Item, ItemQuery};
 use tidings_core::number::Number;
 use tidings_core::profile::Profile;
 use tidings_engine::InboxItem;
-use tidings_wire::Received;
 
 use super::operator::{Me, Operator};
 use super::respond::page;
@@ -48,10 +47,13 @@ struct Row {
 }
 
 impl From<InboxItem> for Row {
-    fn from(InboxItem { item, message }: InboxItem) -> Self {
+    fn from(InboxItem { item, message, locale }: InboxItem) -> Self {
         let id = message.head.id.to_string();
-        let (title, text) = match Received::try_from(&message) {
-            Ok(received) => (received.title, received.text.unwrap_or_default()),
+        let (title, text) = match message.content() {
+            Ok(mut content) => {
+                content.personalize(locale.as_deref(), None);
+                (content.title, content.text.unwrap_or_default())
+            }
             Err(_) => (None, "The stored content is damaged.".to_owned()),
         };
         let title = title.filter(|title| !title.is_empty()).unwrap_or_else(|| id.clone());

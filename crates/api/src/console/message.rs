@@ -51,6 +51,12 @@ impl MessagePage {
             State::Waiting { hold: Some(Hold::ReorderWindow(_)), .. } => {
                 "It waits for earlier messages that may still arrive.".into()
             }
+            State::Waiting { hold: Some(Hold::QuietHours(at)), .. } => {
+                format!("The recipient's quiet hours end {}.", when(at))
+            }
+            State::Waiting { is_head: false, .. } if delivery.is_in_digest() => {
+                "It goes out with the rest of its digest.".into()
+            }
             State::Waiting { is_head: false, .. } => format!(
                 "It waits behind an earlier delivery in the lane {}.",
                 delivery.lane.as_deref().unwrap_or_default()
@@ -67,6 +73,7 @@ impl MessagePage {
             }
             State::Dead { .. } => format!("It died {ended}, and waits for a replay or a cancel."),
             State::Expired => format!("Its time to live ran out {ended}."),
+            State::Skipped => format!("It was skipped {ended}."),
             State::Cancelled => format!("It was cancelled {ended}."),
         }
     }

@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use subtle::ConstantTimeEq;
 use tidings_core::time::{Span, Time};
 use tidings_engine::{Engine, Error};
-use tokio::runtime::Handle;
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
@@ -53,10 +52,7 @@ impl Signer {
         if let Some(secret) = self.0.get() {
             return Ok(secret);
         }
-        // The compiler cannot prove that this call's future is `Send`, so it gets a thread.
-        let (engine, proposed) = (engine.clone(), random::<32>()?.to_vec());
-        let fetch = move || Handle::current().block_on(engine.secret("console", proposed));
-        let bytes = tokio::task::spawn_blocking(fetch).await.map_err(|_| Error::Fault)??;
+        let bytes = engine.secret("console", random::<32>()?.to_vec()).await?;
         Ok(self.0.get_or_init(|| Secret(hmac::Key::new(hmac::HMAC_SHA256, &bytes))))
     }
 }
@@ -64,13 +60,13 @@ impl Signer {
 impl Secret {
     pub fn seal(&self, pass: &Pass, admin_key: &str) -> Result<String, Error> {
         let payload = URL_SAFE_NO_PAD.encode(serde_json::to_vec(pass).map_err(|_| Error::Fault)?);
-        Ok(format!("{payload}.{}", self.signature(&payload, pass, admin_key)))
+        Ok(format!("{payload}.{}", self.signature(&payload, admin_key)))
     }
 
     pub fn open(&self, sealed: &str, purpose: Purpose, admin_key: &str, now: Time) -> Option<Pass> {
         let (payload, signature) = sealed.split_once('.')?;
         let pass: Pass = serde_json::from_slice(&URL_SAFE_NO_PAD.decode(payload).ok()?).ok()?;
-        let is_ours = is_same(signature, &self.signature(payload, &pass, admin_key));
+        let is_ours = is_same(signature, &self.signature(payload, admin_key));
         (is_ours && pass.purpose == purpose && now < pass.expires_at).then_some(pass)
     }
 
@@ -79,10 +75,9 @@ impl Secret {
         self.sign(&format!("csrf {cookie}"))
     }
 
-    /// Covers the admin key, so that changing that key ends its sessions.
-    fn signature(&self, payload: &str, pass: &Pass, admin_key: &str) -> String {
-        let key = if pass.digest.is_none() { admin_key } else { "" };
-        self.sign(&format!("pass {payload} {key}"))
+    /// Covers the admin key, so that changing it ends all sessions, and a backup is not enough to make one.
+    fn signature(&self, payload: &str, admin_key: &str) -> String {
+        self.sign(&format!("pass {payload} {admin_key}"))
     }
 
     fn sign(&self, text: &str) -> String {

@@ -80,7 +80,7 @@ pub async fn preview(app: App, Extension(me): Me, Extension(form): Posted) -> Re
     me.caller.may_reach(&message.to)?;
     let mut fields = form.to_repeat();
     fields.push(("id".into(), format!("console-{}", random_text()?)));
-    let audiences = message.to.iter().filter_map(audience).collect();
+    let audiences = message.to.iter().filter_map(|to| audience(to)).collect();
     page(&Preview { me, content: Content::of(&message), audiences, fields })
 }
 
@@ -110,7 +110,7 @@ impl Draft {
         let addresses = self.to.lines().map(str::trim).filter(|line| !line.is_empty());
         Ok(Message {
             id: given(&self.id),
-            to: addresses.map(Address::from).collect(),
+            to: addresses.map(Into::into).collect(),
             kind: given(&self.kind),
             title: given(&self.title),
             text: given(&self.text),
@@ -136,7 +136,7 @@ fn filled_in(engine: &Engine, mut message: Message) -> Checked<Message> {
     Submission::new(message.clone(), || "preview".into())?;
     if let Some(name) = &message.template {
         let (vars, data) = (message.vars.as_deref(), message.data.as_deref());
-        engine.templates().render(name, vars, data)?.fill(&mut message);
+        engine.templates().render(name, None, vars, data)?.fill(&mut message);
     }
     Ok(message)
 }

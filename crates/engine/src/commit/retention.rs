@@ -42,30 +42,37 @@ impl Commit<'_> {
 
     fn first_pass(&mut self, passes: &mut Passes, retention: Span) -> Result<()> {
         let end = Number::first_at(self.now + Span(-retention.0));
-        // Most looks find nothing, and should not read a whole slice for that.
-        if self.heads_between(passes.first, end, 1)?.is_empty() {
+        // Most looks find nothing to pass over, and should not read a whole slice for that.
+        if self.passable(passes.first, end, 1, retention)?.is_empty() {
             return Ok(());
         }
-        let mut heads = self.heads_between(passes.first, end, DELIVERIES_MAX)?;
-        let (mut passed, now) = (0, self.now);
-        for head in &heads {
+        let heads = self.passable(passes.first, end, DELIVERIES_MAX, retention)?;
+        passes.first = heads.last().map_or(passes.first, |last| last.number.plus(1));
+        if !self.passable(passes.first, end, 1, retention)?.is_empty() {
+            self.look_again_at(self.now);
+        }
+        self.remove_if_done(heads, retention).map(|_| ())
+    }
+
+    /// Stops at a message that the first pass waits for.
+    fn passable(
+        &mut self,
+        first: Number,
+        end: Number,
+        limit: usize,
+        retention: Span,
+    ) -> Result<Vec<Head>> {
+        let (mut heads, now) = (self.heads_between(first, end, limit)?, self.now);
+        for (index, head) in heads.iter().enumerate() {
             let until = kept_until(&self.deliveries_of(head)?, retention);
             if until.is_some_and(|until| {
                 until > now && Passes::first_waits_for(until, head.number, retention)
             }) {
+                heads.truncate(index);
                 break;
             }
-            passed += 1;
         }
-        // Less than a slice can wait for the next second's look, and then costs less for each.
-        if passed == heads.len()
-            && heads.iter().flat_map(Head::deliveries).count() >= DELIVERIES_MAX
-        {
-            self.look_again_at(now);
-        }
-        heads.truncate(passed);
-        passes.first = heads.last().map_or(passes.first, |last| last.number.plus(1));
-        self.remove_if_done(heads, retention).map(|_| ())
+        Ok(heads)
     }
 
     /// Stops at about `limit` deliveries, and announces them.

@@ -194,7 +194,7 @@ struct Switched {
 
 #[async_trait]
 impl Connector for Switched {
-    fn admit(&self, _: Option<&str>, _: &Message) -> Result<Vec<String>, Invalid> {
+    fn admit(&self, _: &tidings_core::target::Target, _: &Message) -> Result<Vec<String>, Invalid> {
         Ok(Vec::new())
     }
 

@@ -12,6 +12,9 @@ use tidings_core::number::Number;
 use super::blob;
 use crate::Result;
 
+/// A read in order stops past this, so that long bodies do not hold up a commit.
+const READ_BYTES_MAX: usize = 4 << 20;
+
 pub struct Blocks {
     select: &'static str,
     upsert: &'static str,
@@ -80,9 +83,9 @@ impl Blocks {
         mut first: Number,
         limit: usize,
     ) -> Result<Vec<T>> {
-        let mut found = Vec::new();
+        let (mut found, mut bytes) = (Vec::new(), 0);
         let mut select = db.prepare_cached(self.select)?;
-        while found.len() < limit {
+        while found.len() < limit && bytes < READ_BYTES_MAX {
             let mut rows = select.query([first.0 as i64])?;
             let Some(row) = rows.next()? else { break };
             let last = Number(row.get::<_, i64>(0)? as u64);
@@ -91,7 +94,7 @@ impl Blocks {
             for (_, value) in values.take(limit - found.len()) {
                 found.push(postcard::from_bytes(value)?);
             }
-            first = last.plus(1);
+            (first, bytes) = (last.plus(1), bytes + blob(row, 1)?.len());
         }
         Ok(found)
     }

@@ -1,6 +1,7 @@
 //! Opens connections, with the settings that durability depends on.
 
 use std::path::Path;
+use std::time::Duration;
 
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags};
@@ -9,6 +10,9 @@ use crate::{FORMAT, Result, StoreError};
 
 pub const PAGE_BYTES: u64 = 8_192;
 pub const LOG_PAGES_MAX: u64 = 2_048;
+
+/// How long the writer waits for another connection to get out of its way.
+pub const READER_WAIT: Duration = Duration::from_millis(200);
 
 pub fn open_writer(file: &Path) -> Result<Connection> {
     let db = open(file, OpenFlags::default())?;
@@ -24,9 +28,9 @@ pub fn open_writer(file: &Path) -> Result<Connection> {
          PRAGMA synchronous = FULL;
          PRAGMA fullfsync = ON;
          PRAGMA secure_delete = FAST;
-         PRAGMA busy_timeout = 200;
          PRAGMA cache_size = -16384;",
     )?;
+    db.busy_timeout(READER_WAIT)?;
     set_log_length(&db, LOG_PAGES_MAX)?;
     if found == 0 {
         let schema = include_str!("schema.sql");
@@ -39,6 +43,12 @@ pub fn open_writer(file: &Path) -> Result<Connection> {
 pub fn set_log_length(db: &Connection, pages: u64) -> Result<()> {
     db.pragma_update(None, "wal_autocheckpoint", pages as u32)?;
     Ok(db.pragma_update(None, "journal_size_limit", 64 << 20)?)
+}
+
+pub fn truncate_log(db: &Connection, wait: Duration) -> Result<()> {
+    db.busy_timeout(wait)?;
+    let truncated = db.execute_batch("PRAGMA wal_checkpoint(TRUNCATE)");
+    Ok(db.busy_timeout(READER_WAIT).and(truncated)?)
 }
 
 pub fn open_reader(file: &Path) -> Result<Connection> {

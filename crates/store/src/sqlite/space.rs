@@ -23,15 +23,27 @@ pub struct Ballast {
     log_pages: u64,
 }
 
-pub fn disk(db: &Connection, file: &Path) -> Result<Disk> {
+fn disk(db: &Connection, file: &Path, has_ballast: bool) -> Result<Disk> {
     let space = fs4::statvfs(file)?;
     let (pages, free_pages) = pages(db)?;
     let (stored_bytes, file_bytes) = (pages * PAGE_BYTES, fs::metadata(file)?.len());
     // The file grows only at a checkpoint.
     let still_to_come = stored_bytes.saturating_sub(file_bytes);
-    let free_bytes =
-        (space.available_space() + free_pages * PAGE_BYTES).saturating_sub(still_to_come);
-    Ok(Disk { stored_bytes, free_bytes, total_bytes: space.total_space() })
+    let disk = Disk {
+        stored_bytes,
+        free_bytes: space.available_space(),
+        total_bytes: space.total_space(),
+    };
+    let free_bytes = match has_ballast {
+        true => disk.free_bytes + free_pages * PAGE_BYTES,
+        // It is made again before anything else.
+        false => disk.free_bytes.saturating_sub(ballast_bytes(disk)),
+    };
+    Ok(Disk { free_bytes: free_bytes.saturating_sub(still_to_come), ..disk })
+}
+
+fn ballast_bytes(disk: Disk) -> u64 {
+    disk.reserve_bytes().min(BALLAST_BYTES_MAX)
 }
 
 fn pages(db: &Connection) -> Result<(u64, u64)> {
@@ -76,15 +88,19 @@ impl Ballast {
         let _ = fs::remove_file(&self.file);
     }
 
+    pub fn disk(&self, db: &Connection, store: &Path) -> Result<Disk> {
+        disk(db, store, self.is_there)
+    }
+
     /// Returns whether the disk has room for new messages.
     pub fn adjust(&mut self, db: &Connection, store: &Path) -> Result<bool> {
-        let disk = disk(db, store)?;
-        let bytes = disk.reserve_bytes().min(BALLAST_BYTES_MAX);
+        let disk = self.disk(db, store)?;
+        let bytes = ballast_bytes(disk);
         // Free pages inside the file are no use to the write-ahead log.
         let outside = fs4::available_space(store)?;
         if self.is_there && outside < bytes / 2 {
             self.drop_overboard();
-        } else if !self.is_there && outside >= disk.reserve_bytes() + bytes {
+        } else if !self.is_there && !disk.is_full() {
             self.is_there = true;
             // Not every file system can do this, and the store works without.
             let _ = File::create(&self.file).and_then(|file| fs4::FileExt::allocate(&file, bytes));

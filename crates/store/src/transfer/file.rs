@@ -10,7 +10,7 @@ use tidings_core::stored::StoredMessage;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::{Result, TransferError};
-use crate::StoreError;
+use crate::{FORMAT, StoreError};
 
 const FIRST_LINE: &[u8] = b"tidings export\n";
 /// Far above any chunk, so that a damaged length cannot take all memory.
@@ -50,7 +50,12 @@ pub fn read_header(input: &mut impl Read) -> Result<(Header, u64)> {
     if !FIRST_LINE.starts_with(&line) {
         return Err(TransferError::NotAnExport);
     }
-    read(input).map(|(header, bytes)| (header, bytes + line.len() as u64))
+    match read::<Header>(input)? {
+        (Header { format, .. }, _) if format != FORMAT => {
+            Err(StoreError::Format { found: format, known: FORMAT }.into())
+        }
+        (header, bytes) => Ok((header, bytes + line.len() as u64)),
+    }
 }
 
 pub fn read<T: DeserializeOwned>(input: &mut impl Read) -> Result<(T, u64)> {
