@@ -8,10 +8,13 @@ mod keys;
 mod log;
 mod messages;
 mod monitoring;
+mod preferences;
 mod queues;
 mod recipients;
 mod stream;
+mod suppressions;
 mod templates;
+mod unsubscribe;
 mod widget;
 
 use std::sync::Arc;
@@ -46,6 +49,7 @@ fn keyed_routes() -> Routes {
         queues::routes(),
         recipients::routes(),
         log::routes(),
+        suppressions::routes(),
         templates::routes(),
         destinations::routes(),
         keys::routes(),
@@ -57,18 +61,18 @@ fn keyed_routes() -> Routes {
 
 /// The calls that a recipient's token opens too.
 fn own_inbox_routes() -> Routes {
-    inbox::routes().merge(stream::routes())
+    inbox::routes().merge(stream::routes()).merge(preferences::routes())
 }
 
 fn open_routes() -> Routes {
-    health::routes().merge(widget::routes())
+    health::routes().merge(widget::routes()).merge(unsubscribe::routes())
 }
 
 /// These calls use no cookies, so a page of another origin can do nothing without the token.
 fn any_origin() -> CorsLayer {
     CorsLayer::new()
         .allow_origin(Any)
-        .allow_methods([Method::GET, Method::POST, Method::DELETE])
+        .allow_methods([Method::GET, Method::POST, Method::PUT, Method::DELETE])
         .allow_headers(AllowHeaders::mirror_request())
         .max_age(Duration::from_secs(2 * 60 * 60))
 }

@@ -1,6 +1,7 @@
 //! One method for each call of the API.
 
 use reqwest::Method;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tidings_wire::*;
 
@@ -21,14 +22,24 @@ pub enum Swept {
 impl Client {
     /// Returns once the message is on disk.
     pub async fn send(&self, message: &Message) -> Result<Accepted> {
+        self.send_as(message).await
+    }
+
+    /// [`Client::send`] for a type of your own that has a message's JSON form, and may borrow.
+    pub async fn send_as(&self, message: &impl Serialize) -> Result<Accepted> {
         answer(self.post(&["messages"])?.json(message)).await
     }
 
     /// Stores all of the messages or none. Answers in their order.
     pub async fn send_batch(&self, messages: &[Message]) -> Result<Vec<Accepted>> {
+        self.send_batch_as(messages).await
+    }
+
+    /// [`Client::send_batch`] for a type of your own, as in [`Client::send_as`].
+    pub async fn send_batch_as(&self, messages: &[impl Serialize]) -> Result<Vec<Accepted>> {
         #[derive(Serialize)]
-        struct Borrowed<'a> {
-            messages: &'a [Message],
+        struct Borrowed<'a, M> {
+            messages: &'a [M],
         }
 
         let request = self.post(&["batches"])?.json(&Borrowed { messages });
@@ -48,6 +59,21 @@ impl Client {
     /// Cancels what is pending or dead, and takes the message back from inboxes.
     pub async fn recall(&self, id: &str) -> Result<MessageStatus> {
         answer(self.delete(&["messages", id])?).await
+    }
+
+    /// Changes what the message says, in every inbox that has it.
+    pub async fn correct(&self, id: &str, correction: &Correction) -> Result<MessageStatus> {
+        answer(self.request(Method::PATCH, &["messages", id], None)?.json(correction)).await
+    }
+
+    /// By mailbox.
+    pub async fn suppressions(&self, query: &SuppressionQuery) -> Result<Page<Suppression>> {
+        answer(self.get(&["suppressions"])?.query(query)).await
+    }
+
+    /// Lets mail go to the mailbox again.
+    pub async fn clear_suppression(&self, mailbox: &str) -> Result<Suppression> {
+        answer(self.delete(&["suppressions", mailbox])?).await
     }
 
     /// Newest first.
@@ -117,8 +143,18 @@ impl Client {
 
     /// Leases ready deliveries, oldest timestamp first.
     pub async fn pull(&self, queue: &str, pull: &Pull) -> Result<Vec<Leased>> {
+        self.pull_as(queue, pull).await
+    }
+
+    /// [`Client::pull`] into a type of your own, with only those fields of [`Leased`] that you need.
+    pub async fn pull_as<D: DeserializeOwned>(&self, queue: &str, pull: &Pull) -> Result<Vec<D>> {
+        #[derive(Deserialize)]
+        struct Chosen<D> {
+            deliveries: Vec<D>,
+        }
+
         let request = self.request(Method::POST, &["queues", queue, "pull"], pull.wait)?.json(pull);
-        Ok(answer::<Pulled>(request).await?.deliveries)
+        Ok(answer::<Chosen<D>>(request).await?.deliveries)
     }
 
     /// Returns the tokens whose lease was over.
@@ -167,6 +203,25 @@ impl Client {
     pub async fn patch_profile(&self, recipient: &str, patch: &ProfilePatch) -> Result<Profile> {
         answer(self.request(Method::PATCH, &["inboxes", recipient, "profile"], None)?.json(patch))
             .await
+    }
+
+    pub async fn preferences(&self, recipient: &str) -> Result<Preferences> {
+        answer(self.get(&["inboxes", recipient, "preferences"])?).await
+    }
+
+    /// Replaces them all.
+    pub async fn set_preferences(
+        &self,
+        recipient: &str,
+        preferences: &Preferences,
+    ) -> Result<Preferences> {
+        let request = self.request(Method::PUT, &["inboxes", recipient, "preferences"], None)?;
+        answer(request.json(preferences)).await
+    }
+
+    /// The destinations that a panel of preferences should offer.
+    pub async fn choices(&self, recipient: &str) -> Result<Choices> {
+        answer(self.get(&["inboxes", recipient, "preferences", "choices"])?).await
     }
 
     /// A token that opens this one inbox, for its owner's browser or app.

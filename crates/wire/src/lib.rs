@@ -8,6 +8,7 @@ mod json;
 mod key;
 mod log;
 mod message;
+mod preferences;
 pub mod protobuf;
 mod queue;
 mod template;
@@ -26,6 +27,7 @@ pub use log::{
     Service, Started,
 };
 pub use message::{Batch, BatchResults, Received};
+pub use preferences::{Choices, SuppressionQuery};
 pub use queue::{Leased, Pulled, PulledJson, Settled};
 pub use template::{Preview, Rendered};
 pub use tidings_core::address::Address;

@@ -13,7 +13,7 @@ pub fn scope_for(method: &Method, route: &str) -> Scope {
             | "/v1/templates/{name}/preview"
             | "/tidings.v1.Tidings/Send",
         )
-        | ("DELETE", "/v1/messages/{id}") => Scope::Send,
+        | ("DELETE" | "PATCH", "/v1/messages/{id}") => Scope::Send,
         (
             "POST",
             "/v1/queues/{name}/pull"
@@ -24,7 +24,7 @@ pub fn scope_for(method: &Method, route: &str) -> Scope {
         (
             "GET" | "HEAD",
             "/v1/messages/{id}" | "/v1/deliveries" | "/v1/jobs/{id}" | "/v1/causes"
-            | "/v1/destinations" | "/v1/services" | "/v1/alerts" | "/metrics",
+            | "/v1/destinations" | "/v1/services" | "/v1/alerts" | "/v1/suppressions" | "/metrics",
         ) => Scope::Read,
         _ if route.starts_with("/v1/inboxes/") => Scope::Inbox,
         _ => Scope::Admin,

@@ -3,24 +3,28 @@ use axum::response::{IntoResponse, Response};
 use axum::{Extension, Json};
 use prost::Message as _;
 use tidings_core::invalid::Invalid;
+use tidings_engine::MessageLog;
 use tidings_wire::protobuf::{self, v1};
-use tidings_wire::{Accepted, Batch, BatchResults, Message, MessageStatus, Scope, Wait};
+use tidings_wire::{
+    Accepted, Batch, BatchResults, Correction, Message, MessageStatus, Scope, Wait,
+};
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::App;
 use crate::auth::Caller;
-use crate::extract::{NoQuery, Path, Query};
+use crate::extract::{Body, NoQuery, Path, Query};
 use crate::problem::Result;
 use crate::protobuf::{EitherBody, Protobuf, Wanted};
 
 const IDEMPOTENCY_KEY: &str = "Idempotency-Key";
 
 pub fn routes() -> Routes {
-    Routes::new()
-        .routes(routes!(send))
-        .routes(routes!(send_batch))
-        .routes(routes!(get_message, recall))
+    Routes::new().routes(routes!(send)).routes(routes!(send_batch)).routes(routes!(
+        get_message,
+        correct,
+        recall
+    ))
 }
 
 /// Send a message
@@ -128,13 +132,38 @@ async fn recall(
     _: NoQuery,
     Path(id): Path<String>,
 ) -> Result<Json<MessageStatus>> {
-    if !caller.opens(Scope::Broadcast) {
-        let log = app.engine.message(&id, None).await?;
-        caller.may_reach(log.deliveries.iter().map(|delivery| &delivery.to))?;
+    may_change(&app, &caller, &id).await?;
+    Ok(shown_to(&caller, app.engine.recall(&id).await?))
+}
+
+/// Correct a message in the inboxes that have it
+///
+/// Items keep their place and their state, and what is still pending goes out as corrected.
+/// The answer has its content only for a key with the scope `read`.
+#[utoipa::path(patch, path = "/v1/messages/{id}", tag = "Messages", params(("id" = String, Path)),
+    request_body = Correction, responses((status = 200, body = MessageStatus)))]
+async fn correct(
+    app: App,
+    Extension(caller): Extension<Caller>,
+    Path(id): Path<String>,
+    Body(correction, _room): Body<Correction>,
+) -> Result<Json<MessageStatus>> {
+    may_change(&app, &caller, &id).await?;
+    Ok(shown_to(&caller, app.engine.correct(&id, correction).await?))
+}
+
+async fn may_change(app: &App, caller: &Caller, id: &str) -> Result<()> {
+    if caller.opens(Scope::Broadcast) {
+        return Ok(());
     }
-    let log = app.engine.recall(&id).await?;
-    if !caller.opens(Scope::Read) {
-        return Ok(Json(MessageStatus::without_content(&log.message, log.deliveries)));
-    }
-    Ok(Json(MessageStatus::new(&log.message, log.deliveries, log.reach)))
+    let log = app.engine.message(id, None).await?;
+    caller.may_reach(log.deliveries.iter().map(|delivery| &delivery.to))
+}
+
+fn shown_to(caller: &Caller, log: MessageLog) -> Json<MessageStatus> {
+    Json(if caller.opens(Scope::Read) {
+        MessageStatus::new(&log.message, log.deliveries, log.reach)
+    } else {
+        MessageStatus::without_content(&log.message, log.deliveries)
+    })
 }

@@ -23,7 +23,7 @@ pub fn routes() -> Routes {
 
 /// Make a token for the inbox's owner
 ///
-/// It opens this inbox's items, counts, poll, mark and stream, and nothing else.
+/// It opens this inbox's items, counts, poll, mark, stream and preferences, and nothing else.
 #[utoipa::path(post, path = "/v1/inboxes/{recipient}/token", tag = "Recipients", params(("recipient" = String, Path)),
     request_body = TokenRequest, responses((status = 200, body = InboxToken)))]
 async fn create_token(
@@ -101,8 +101,8 @@ async fn unsubscribe(
 
 /// Erase a recipient
 ///
-/// Erases their items, profile and subscriptions, cancels what is pending for them, and scrubs from
-/// the log the content of what went to nobody else.
+/// Erases their items, profile, preferences and subscriptions, cancels what is pending for them, and
+/// scrubs from the log the content of what went to nobody else.
 #[utoipa::path(delete, path = "/v1/inboxes/{recipient}", tag = "Recipients", params(("recipient" = String, Path)),
     responses(
         (status = 200, body = Job, description = "Done."),
