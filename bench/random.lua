@@ -12,13 +12,13 @@ function request()
   return wrk.format(body and "POST" or "GET", path:format(number), nil, body and body:format(number))
 end
 
-function done(summary, latency)
+-- How many were answered, and how many in a second.
+function done(summary)
   local errors = summary.errors
   local failed = errors.connect + errors.read + errors.write + errors.status + errors.timeout
   if failed > 0 then
     io.stderr:write(failed .. " requests failed\n")
     os.exit(1)
   end
-  print(("%.0f/s, median %.1f ms, p99 %.1f ms"):format(
-    summary.requests / summary.duration * 1e6, latency:percentile(50) / 1e3, latency:percentile(99) / 1e3))
+  print(("%d %.0f"):format(summary.requests, summary.requests / summary.duration * 1e6))
 end

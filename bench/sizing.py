@@ -1,6 +1,6 @@
 """Prints what a message, a recipient and a call cost MongoDB, from its own statistics.
 
-`scripts/bench-cluster` runs it on an empty store that nothing else uses.
+`scripts/bench cluster/sizing` runs it on an empty store that nothing else uses.
 Usage: sizing.py TIDINGS_BINARY MESSAGES TIDINGS_PID MONGOD_PID
 """
 
@@ -76,7 +76,7 @@ def sizes():
 
 def oplog_bytes_after(start):
     if oplog.find_one(sort=[("$natural", 1)])["ts"] > start:
-        sys.exit("the oplog rolled over during the run: lower MESSAGES")
+        sys.exit("the oplog rolled over during the run: lower SIZING_MESSAGES")
     total = {"$group": {"_id": None, "bytes": {"$sum": {"$bsonSize": "$$ROOT"}}}}
     return next(oplog.aggregate([{"$match": {"ts": {"$gt": start}}}, total]))["bytes"]
 

@@ -1,60 +1,19 @@
-#!/usr/bin/env bash
-# Times each connector beside a bare client that stores nothing, and checks that every message arrived.
-# Usage: [ONLY="smtp webhook rabbitmq postgres mariadb kafka"] [MESSAGES=N] [PORT=14222] scripts/bench-connectors
-# It also takes the port after PORT. Without MESSAGES, each row has a count that lasts a few seconds.
-set -euo pipefail
-shopt -s inherit_errexit
-cd "$(dirname "$0")/.."
-source scripts/services.sh
+# shellcheck shell=bash disable=SC2034,SC2154 # It shares variables with scripts/measuring.sh.
+# Each connector beside a bare client that stores nothing. Every message must arrive.
 
-all_rows=(smtp webhook rabbitmq postgres mariadb kafka)
-read -ra rows <<<"${ONLY:-${all_rows[*]}}"
-for row in "${rows[@]}"; do
-  [[ " ${all_rows[*]} " == *" $row "* ]] || fail "no row is called '$row': choose from ${all_rows[*]}"
-done
-[[ ${MESSAGES:-1} =~ ^[1-9][0-9]*$ ]] || fail "MESSAGES must be a positive number"
-
-features=full
-source scripts/measuring.sh
-cargo build --release --locked --target-dir bench/target --manifest-path bench/Cargo.toml --bin baseline --bin receiver
-trap 'far_side_stop; services_down; clean_up' EXIT
-
-export TIDINGS_CONFIG=$scratch/tidings.toml
-far_port=$((port + 1))
+parts[connectors]="smtp webhook rabbitmq postgres mariadb kafka"
 far_address=127.0.0.1:$far_port
 
 # 256 bytes. On the way in it is a whole message, and on the way out a message's data or text.
-body='{"to":"queue:in","text":"'$(head -c 400 /dev/urandom | base64 -w0 | tr -d +/ | cut -c1-229)'"}'
+body='{"to":"queue:in","text":"'$(random_text 229)'"}'
 
 # What every row shares
 
-api() { curl -fsS --noproxy '*' --max-time 10 -H "Authorization: Bearer $TIDINGS_API_KEY" "$TIDINGS_URL/v1/$1" "${@:2}"; }
-baseline() { BASELINE_URL=$url bench/target/release/baseline "$@"; }
-repeat() { awk -v count="$1" -v line="$2" 'BEGIN { while (count--) print line }'; }
-now_us() { echo "${EPOCHREALTIME/[.,]/}"; }
-rate_since() { echo $(($1 * 1000000 / ($(now_us) - $2))); }
-expect() { [[ $2 == "$3" ]] || fail "$1: $2 in place of $3"; }
-
-# result WORK BASELINE RATE BASELINE_RATE
+baseline() { BASELINE_URL=$url "$peers_dir/baseline" "$@"; }
+# result WORK RATE [BASELINE BASELINE_RATE]
 result() {
-  awk -v work="$1" -v name="$2" -v ours="$3" -v theirs="$4" 'BEGIN {
-    printf "| %s | %d | %s | %s | %s |\n", work, ours, name, theirs, theirs ? sprintf("%.2fx", ours / theirs) : ""
-  }' | tee -a "$scratch/table" >&2
-}
-
-# wait_for COMMAND...
-wait_for() {
-  local deadline=$((SECONDS + 120))
-  until "$@"; do
-    ((SECONDS < deadline)) || fail "gave up on: $*"$'\n'"$(api destinations; tail "$scratch"/{,far/}log 2>/dev/null)"
-    sleep 0.05
-  done
-}
-
-# tally DESTINATION FIELD: without jq, whose start takes enough CPU to show in the rates.
-tally() {
-  local pattern="\"name\":\"$1\"[^}]*\"$2\":([0-9]+)"
-  if [[ $(api destinations) =~ $pattern ]]; then echo "${BASH_REMATCH[1]}"; else echo 0; fi
+  record "$1" "$2" /s
+  if (($# > 2)); then record "$3" "$4" /s; fi
 }
 
 all_sent() { (($(tally out pending) == 0)); }
@@ -63,7 +22,7 @@ has_stored() { (($(tally queue:in pending) >= $1)); }
 # configure SECTION SETTING...: for the next start, which has an empty store.
 configure() {
   printf '%s\n' "[$1]" "${@:2}" >"$TIDINGS_CONFIG"
-  rm -rf "$scratch/store"
+  rm -rf "$store"
   sync -f "$scratch" # Tidings must not pay for the baseline's unwritten pages.
 }
 
@@ -73,7 +32,7 @@ send_out() {
   configure destinations.out "${@:3}"
   start Tidings
   api destinations/out/pause -X POST >/dev/null
-  repeat "$1" "${2//\\/\\\\}" | target/release/tidings send --file - >/dev/null
+  repeat "$1" "${2//\\/\\\\}" | send_lines
   expect "Pending before the resume" "$(tally out pending)" "$1"
   started=$(now_us)
   api destinations/out/resume -X POST >/dev/null
@@ -102,20 +61,6 @@ finish_taking_in() {
   stop TERM
 }
 
-# far_side COMMAND...: runs the one sink that a row sends to, with its output in far/log.
-far_side() {
-  far_side_stop
-  check_port_is_free "$far_port"
-  mkdir "$scratch/far"
-  (cd "$scratch/far" && launch server "$@")
-}
-
-far_side_stop() {
-  [[ -d $scratch/far ]] || return 0
-  (cd "$scratch/far" && end_process server TERM)
-  rm -r "$scratch/far"
-}
-
 # SMTP
 
 postfix=$services_cache/postfix
@@ -131,7 +76,8 @@ postfix_install() {
 mails_in_sink() { tail -c 100 "$scratch/far/log" | grep -o 'mesg=[0-9]*' | tail -n 1 | cut -d= -f2; }
 
 row_smtp() {
-  local count=${MESSAGES:-50000} connections=4 started bare user=()
+  local count connections=4 started bare user=()
+  count=$(size CONNECTOR_MESSAGES 50000 100)
   local run=(env "LD_LIBRARY_PATH=$postfix/usr/lib/postfix")
   postfix_install
   ((EUID != 0)) || user=(-u nobody)
@@ -147,20 +93,26 @@ row_smtp() {
   send_out "$count" "$(jq -cn --arg text "$body" '{to: "out:ana@example.com", title: "Hello", $text}')" \
     'kind = "smtp"' "url = 'smtp://$far_address'" 'from = "hr@example.com"' "concurrency = $connections"
   expect "Mails from Tidings" $(($(mails_in_sink) - count)) "$count"
-  result "SMTP out, $connections connections" "Postfix's smtp-source" "$rate" "$bare"
+  result "SMTP out" "$rate" "Postfix's smtp-source" "$bare"
+}
+
+connectors_smtp() {
+  compare "SMTP out" "Postfix's smtp-source" min 0.5
+  in_turn row_smtp
 }
 
 # Webhooks
 
-posts_received() { curl -fsS --noproxy '*' --max-time 10 "http://$far_address"; }
+posts_received() { http "http://$far_address"; }
 
 row_webhook() {
-  local count=${MESSAGES:-150000} connections=16 report answered bare before
+  local count connections=16 report answered bare before
+  count=$(size CONNECTOR_MESSAGES 150000 100)
   need wrk wrk
-  far_side "$PWD/bench/target/release/receiver" "$far_port"
+  far_side "$peers_dir/receiver" "$far_port"
   wait_for listening "$far_port"
 
-  report=$(wrk -t1 -c"$connections" -d4s --script bench/post.lua "http://$far_address" -- "$body")
+  report=$(wrk -t1 -c"$connections" -d"${wrk_seconds}s" --script bench/post.lua "http://$far_address" -- "$body")
   read -r answered bare <<<"${report##*$'\n'}"
   before=$(posts_received)
   ((answered > 0 && before >= answered)) || fail "the receiver counted $before posts: $report"
@@ -168,13 +120,19 @@ row_webhook() {
   send_out "$count" "$data_message" 'kind = "webhook"' "url = 'http://$far_address'" 'format = "data"' \
     "secret = 'whsec_$(head -c 24 /dev/urandom | base64)'" "concurrency = $connections"
   expect "Posts from Tidings" $(($(posts_received) - before)) "$count"
-  result "Webhooks out, $connections connections" wrk "$rate" "$bare"
+  result "Webhooks out" "$rate" wrk "$bare"
+}
+
+connectors_webhook() {
+  compare "Webhooks out" wrk min 0.3
+  in_turn row_webhook
 }
 
 # RabbitMQ
 
 row_rabbitmq() {
-  local count=${MESSAGES:-150000} in_flight=1000 url bare_out bare_in
+  local count in_flight=1000 url bare_out bare_in
+  count=$(size CONNECTOR_MESSAGES 150000 100)
   local load=(--messages "$count" --in-flight "$in_flight")
   services_up rabbitmq
   url=$TIDINGS_TEST_AMQP
@@ -192,8 +150,14 @@ row_rabbitmq() {
   send_out "$count" "$data_message" 'kind = "rabbitmq"' "url = '$url'" 'exchange = ""' 'routing_key = "out"' \
     'declare_queue = "out"' 'format = "data"' "concurrency = $in_flight"
   baseline --messages "$count" discard out >/dev/null
-  result "RabbitMQ out" "A lapin publisher with confirms" "$rate" "$bare_out"
-  result "RabbitMQ in" "A lapin consumer" "$rate_in" "$bare_in"
+  result "RabbitMQ out" "$rate" "A lapin publisher with confirms" "$bare_out"
+  result "RabbitMQ in" "$rate_in" "A lapin consumer" "$bare_in"
+}
+
+connectors_rabbitmq() {
+  compare "RabbitMQ out" "A lapin publisher with confirms" min 0.7
+  compare "RabbitMQ in" "A lapin consumer" min 0.7
+  in_turn row_rabbitmq
 }
 
 # The outbox
@@ -205,13 +169,14 @@ mariadb_sql() { mariadb --defaults-file=my.cnf --skip-column-names tidings; }
 
 # outbox SERVER DIALECT NAME URL
 outbox() {
-  local count=${MESSAGES:-300000} server=$1 url=$4 batch=500 bare numbers
+  local count server=$1 url=$4 batch=500 bare numbers
+  count=$(size CONNECTOR_MESSAGES 200000 100)
   sql() { in_folder "$server" "${server}_sql"; }
   if [[ $server == postgres ]]; then numbers="generate_series(1, $count)"; else numbers=seq_1_to_$count; fi
   # A new table each time, so that neither reader steps over the other's dead rows.
   fill() {
     sql <<<'DROP TABLE IF EXISTS tidings_outbox' 2>/dev/null
-    target/release/tidings outbox schema "$1" | sql
+    "$tidings" outbox schema "$1" | sql
     sql <<<"INSERT INTO tidings_outbox (message) SELECT '$body' FROM $numbers"
   }
 
@@ -221,7 +186,7 @@ outbox() {
   fill "$2"
   take_in "$count" 'kind = "outbox"' "url = '$url'"
   expect "Rows left" "$(sql <<<'SELECT count(*) FROM tidings_outbox')" 0
-  result "Outbox in, $3" "A select-and-delete loop" "$rate" "$bare"
+  result "Outbox in, $3" "$rate" "A select-and-delete loop" "$bare"
 }
 
 row_postgres() {
@@ -229,9 +194,19 @@ row_postgres() {
   outbox postgres postgres PostgreSQL "$TIDINGS_TEST_POSTGRES"
 }
 
+connectors_postgres() {
+  compare "Outbox in, PostgreSQL" "A select-and-delete loop" min 0.5
+  in_turn row_postgres
+}
+
 row_mariadb() {
   services_up mariadb
   outbox mariadb mysql MariaDB "$TIDINGS_TEST_MYSQL"
+}
+
+connectors_mariadb() {
+  compare "Outbox in, MariaDB" "A select-and-delete loop" min 0.5
+  in_turn row_mariadb
 }
 
 # Kafka
@@ -240,7 +215,8 @@ mock_address() { grep -Pos 'replaced with \K127\.0\.0\.1:\d+' "$scratch/far/log"
 
 row_kafka() {
   # The mock keeps only the last 5 MiB of each of a topic's four partitions.
-  local count=${MESSAGES:-300000} kept=60000 broker partition early
+  local count kept=60000 broker partition early
+  count=$(size CONNECTOR_MESSAGES 200000 20000)
   need kcat kcat
   far_side kcat -C -b ignored -t idle -X test.mock.num.brokers=1
   broker=$(wait_for mock_address)
@@ -248,7 +224,7 @@ row_kafka() {
   send_out "$count" "$data_message" 'kind = "kafka"' "brokers = '$broker'" 'topic = "out"' 'format = "data"'
   expect "Records from Tidings" "$(kcat -b "$broker" -Q -t out:0:-1 -t out:1:-1 -t out:2:-1 -t out:3:-1 |
     awk '{ sum += $NF } END { print sum }')" "$count"
-  result "Kafka out, to librdkafka's mock" None "$rate" ""
+  result "Kafka out, to librdkafka's mock" "$rate"
 
   count=$(((count < kept ? count + 3 : kept) / 4 * 4))
   for partition in {0..3}; do repeat $((count / 4)) "$body" | kcat -P -b "$broker" -t in -p "$partition"; done
@@ -257,16 +233,9 @@ row_kafka() {
   start Tidings
   wait_for has_stored 1
   early=$(tally queue:in pending)
+  ((early < count)) || fail "all $count records were stored before the clock started: too few to time"
   finish_taking_in "$count" $((count - early)) "$(now_us)"
-  result "Kafka in, from librdkafka's mock" None "$rate" ""
+  result "Kafka in, from librdkafka's mock" "$rate"
 }
 
-for row in "${rows[@]}"; do
-  "row_$row"
-  far_side_stop
-  services_down
-done
-
-echo "| Work | Tidings, messages/s | Baseline | Its messages/s | Ratio |"
-echo "| --- | ---: | --- | ---: | ---: |"
-cat "$scratch/table"
+connectors_kafka() { in_turn row_kafka; }
