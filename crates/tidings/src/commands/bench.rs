@@ -1,22 +1,20 @@
 //! `tidings bench`: a queue message's whole life, over the network, as any client would see it.
 
-use std::cell::{Cell, RefCell};
-use std::time::Instant;
+mod incoming;
+mod ledger;
+mod order;
+mod outgoing;
+mod race;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
-use futures_util::future::{try_join, try_join_all};
-use serde_json::json;
-use tidings_client::{Address, Client, Message, Pull, Settle, Span};
-use tidings_core::limits::PULL_MAX;
-use tokio_util::sync::CancellationToken;
+use serde::Serialize;
 
+use self::outgoing::NUMBER_DIGITS;
 use super::{Run, Session};
 
-/// A worker that gets nothing for this long gives up.
-const PULL_WAIT: Span = Span::seconds(30);
-/// Each text starts with its message's number, in this many digits.
-const NUMBER_DIGITS: usize = 10;
+/// An open loop sends once for each tick of the runtime's timer, unless its batches are full.
+const TICKS_PER_SECOND: u32 = 1_000;
 
 #[derive(Args)]
 pub struct Bench {
@@ -29,7 +27,7 @@ pub struct Bench {
     /// How many messages are sent and not yet answered, at most
     #[arg(long, default_value_t = 2_000, value_parser = value_parser!(u32).range(1..=1_000_000))]
     in_flight: u32,
-    /// How many messages go in one request
+    /// How many messages go in one request. With 1, each is sent as a message and not as a batch
     #[arg(long, default_value_t = 500, value_parser = value_parser!(u32).range(1..=10_000))]
     batch: u32,
     /// How many workers pull and ack. With 0, the messages are only sent
@@ -41,119 +39,102 @@ pub struct Bench {
     /// The queue, which must be empty [default: a new one]
     #[arg(long)]
     queue: Option<String>,
+    /// Spread the messages and the workers over this many queues, QUEUE-0 and so on. Each gets at least one worker
+    #[arg(long, default_value_t = 1, value_parser = value_parser!(u32).range(1..=10_000))]
+    queues: u32,
+    /// Answer this share of attempts, from 0 to 1, with a retry
+    #[arg(long, value_name = "SHARE", value_parser = share)]
+    fail: Option<f64>,
+    /// Give the messages random timestamps
+    #[arg(long)]
+    shuffle: bool,
+    /// Send this many messages a second, on schedule, and measure how long each takes to reach a worker
+    #[arg(long, requires = "seconds", conflicts_with = "messages", value_parser = value_parser!(u32).range(1..))]
+    rate: Option<u32>,
+    /// How long to keep up the rate
+    #[arg(long, requires = "rate", conflicts_with = "messages", value_parser = value_parser!(u32).range(1..))]
+    seconds: Option<u32>,
 }
 
-struct Race<'a> {
-    bench: &'a Bench,
-    client: &'a Client,
-    queue: String,
-    /// Random text, from which each message takes a random stretch.
-    noise: String,
-    sent: Cell<u32>,
-    acked: Cell<u32>,
-    has_arrived: RefCell<Vec<bool>>,
-    finished: CancellationToken,
+fn share(text: &str) -> Result<f64> {
+    let share = text.parse()?;
+    ensure!((0.0..=1.0).contains(&share), "a share is from 0 to 1, such as 0.1");
+    Ok(share)
+}
+
+#[derive(Serialize)]
+struct Figures {
+    messages: u32,
+    seconds: f64,
+    per_second: f64,
+    #[serde(flatten)]
+    failures: Option<Failures>,
+    #[serde(flatten)]
+    latency: Option<Latency>,
+}
+
+#[derive(Serialize)]
+struct Failures {
+    failed_attempts: u64,
+    dead: u64,
+}
+
+/// From when a message's send was due until a worker first had it.
+#[derive(Serialize)]
+struct Latency {
+    p50_ms: f64,
+    p99_ms: f64,
+    max_ms: f64,
 }
 
 impl Run for Bench {
     async fn run(self, session: &Session) -> Result<()> {
-        let race = Race {
-            bench: &self,
-            client: &session.client,
-            queue: self.queue.clone().unwrap_or_else(|| format!("bench-{:08x}", fastrand::u32(..))),
-            noise: (0..self.body_bytes + (4 << 20)).map(|_| fastrand::alphanumeric()).collect(),
-            sent: Cell::new(0),
-            acked: Cell::new(0),
-            has_arrived: RefCell::new(vec![false; self.messages as usize]),
-            finished: CancellationToken::new(),
-        };
-        let started = Instant::now();
-        let senders = try_join_all((0..self.in_flight / self.batch_size()).map(|_| race.send()));
-        let workers = try_join_all((0..self.workers).map(|_| race.work()));
-        try_join(senders, workers).await?;
-
-        let (messages, seconds) = (self.messages, started.elapsed().as_secs_f64());
-        let per_second = (f64::from(messages) / seconds).round();
-        let fate = match self.workers {
-            0 => "sent",
-            _ => "sent, pulled and acked, each exactly once,",
-        };
-        let figures = json!({"messages": messages, "seconds": seconds, "per_second": per_second});
-        session.show(&figures, |_| {
-            format!("{messages} messages {fate} in {seconds:.2} s: {per_second} a second")
-        })
+        let figures = race::run(&self, &session.client).await?;
+        session.show(&figures, |figures| self.describe(figures))
     }
 }
 
 impl Bench {
-    /// Fewer than asked for where they would not fit into a request.
+    fn message_count(&self) -> Result<u32> {
+        let Some((rate, seconds)) = self.rate.zip(self.seconds) else { return Ok(self.messages) };
+        rate.checked_mul(seconds).context("too many messages; lower --rate or --seconds")
+    }
+
+    /// Fewer than asked for where they would not fit into a request, or are not due together.
     fn batch_size(&self) -> u32 {
-        self.batch.min(self.in_flight).min((8 << 20) / self.body_bytes)
+        let due_together = self.rate.map_or(u32::MAX, |rate| rate.div_ceil(TICKS_PER_SECOND));
+        self.batch.min(self.in_flight).min((8 << 20) / self.body_bytes).min(due_together)
     }
-}
 
-impl Race<'_> {
-    async fn send(&self) -> Result<()> {
-        while self.sent.get() < self.bench.messages {
-            let first = self.sent.get();
-            self.sent.set(self.bench.messages.min(first.saturating_add(self.bench.batch_size())));
-            let batch: Vec<Message> =
-                (first..self.sent.get()).map(|number| self.message(number)).collect();
-            let results = self.client.send_batch(&batch).await?;
-            ensure!(
-                results.iter().all(|result| !result.duplicate),
-                "a new message was taken for a duplicate"
+    fn worker_count(&self) -> u32 {
+        if self.workers == 0 { 0 } else { self.workers.max(self.queues) }
+    }
+
+    fn queue_names(&self) -> Vec<String> {
+        let name = self.queue.clone().unwrap_or_else(|| format!("bench-{:08x}", fastrand::u32(..)));
+        match self.queues {
+            1 => vec![name],
+            queues => (0..queues).map(|index| format!("{name}-{index}")).collect(),
+        }
+    }
+
+    fn describe(&self, figures: &Figures) -> String {
+        let Figures { messages, seconds, per_second, failures, latency } = figures;
+        let fate = match (self.workers, failures) {
+            (0, _) => "sent",
+            (_, None) => "sent, pulled and acked, each exactly once,",
+            (_, Some(_)) => "sent, pulled, and each acked exactly once or dead,",
+        };
+        let mut text =
+            format!("{messages} messages {fate} in {seconds:.2} s: {per_second} a second");
+        if let Some(Failures { failed_attempts, dead }) = failures {
+            text += &format!("\nFailed attempts: {failed_attempts}. Dead: {dead}");
+        }
+        if let Some(Latency { p50_ms, p99_ms, max_ms }) = latency {
+            text += &format!(
+                "\nFrom due to a worker: p50 {p50_ms:.1} ms, p99 {p99_ms:.1} ms, max {max_ms:.1} ms"
             );
         }
-        Ok(())
-    }
-
-    fn message(&self, number: u32) -> Message {
-        let length = self.bench.body_bytes as usize - NUMBER_DIGITS;
-        let noise = &self.noise[fastrand::usize(..self.noise.len() - length)..][..length];
-        Message {
-            id: Some(uuid::Uuid::new_v4().into()),
-            text: Some([&format!("{number:0NUMBER_DIGITS$}"), noise].concat()),
-            order_key: self.bench.order_keys.map(|keys| format!("key-{}", fastrand::u32(..keys))),
-            ..Message::to(Address::queue(&self.queue))
-        }
-    }
-
-    async fn work(&self) -> Result<()> {
-        let pull = Pull { max: Some(PULL_MAX), wait: Some(PULL_WAIT), ..Pull::default() };
-        while let Some(pulled) =
-            self.finished.run_until_cancelled(self.client.pull(&self.queue, &pull)).await
-        {
-            let deliveries = pulled?;
-            ensure!(
-                !deliveries.is_empty(),
-                "no message came for {PULL_WAIT}, and some are missing"
-            );
-            deliveries
-                .iter()
-                .try_for_each(|delivery| self.tick_off(delivery.message.text.as_deref()))?;
-            let ack: Vec<_> = deliveries.into_iter().map(|delivery| delivery.token).collect();
-            let count = ack.len() as u32;
-            let stale = self
-                .client
-                .settle(&self.queue, &Settle { ack: Some(ack), ..Settle::default() })
-                .await?;
-            ensure!(stale.is_empty(), "{} acks came too late", stale.len());
-            self.acked.set(self.acked.get() + count);
-            if self.acked.get() == self.bench.messages {
-                self.finished.cancel();
-            }
-        }
-        Ok(())
-    }
-
-    fn tick_off(&self, text: Option<&str>) -> Result<()> {
-        let mut has_arrived = self.has_arrived.borrow_mut();
-        let number = text.and_then(|text| text.get(..NUMBER_DIGITS)?.parse::<usize>().ok());
-        let has_arrived = number.and_then(|number| has_arrived.get_mut(number));
-        let has_arrived =
-            has_arrived.context("the queue holds a message that is not of this run")?;
-        ensure!(!std::mem::replace(has_arrived, true), "a message arrived twice");
-        Ok(())
+        text
     }
 }

@@ -10,6 +10,7 @@ mod accept;
 mod alerts;
 mod backup;
 mod bad_input;
+mod bench;
 mod chat_pipeline;
 mod check;
 mod cli;
