@@ -1,6 +1,7 @@
 //! Load generators for the servers that Tidings is compared with. `scripts/bench` and
 //! `scripts/bench-cluster` run them.
 
+mod grpc;
 mod jetstream;
 mod load;
 mod rabbitmq;
@@ -22,6 +23,17 @@ const TIME_LIMIT: Duration = Duration::from_secs(300);
 /// Measure a peer and print the result as one line of JSON.
 #[derive(Parser)]
 enum Peer {
+    /// Send, pull and ack through Tidings itself, over gRPC.
+    Grpc {
+        /// A running server, such as http://127.0.0.1:7470.
+        #[arg(long)]
+        url: String,
+        /// An API key that may send and work.
+        #[arg(long)]
+        key: String,
+        #[command(flatten)]
+        load: Load,
+    },
     /// Publish, pull and ack through NATS JetStream, with a file store and deduplication.
     Jetstream {
         /// A running server with an empty store.
@@ -45,6 +57,7 @@ enum Peer {
 async fn main() -> Result<()> {
     let peer = Peer::parse();
     let (run, load) = match &peer {
+        Peer::Grpc { url, key, load } => (grpc::run(url, key, *load).boxed_local(), load),
         Peer::Jetstream { url, load } => (jetstream::run(url, *load).boxed_local(), load),
         Peer::Rabbitmq { url, load } => (rabbitmq::run(url, *load).boxed_local(), load),
     };
