@@ -51,12 +51,12 @@ impl Lane {
         self.last_arrival = delivery.number.max(self.last_arrival.plus(1));
         delivery.rank.arrival = self.last_arrival;
         if let Some(window) = delivery.terms.as_ref().and_then(|terms| terms.digest) {
-            let is_open = self.scheduled > 0
-                && delivery.due_at < self.digest_due_at
-                && self.digest_due_at <= delivery.due_at + window;
-            if !is_open {
-                self.digest_due_at = delivery.due_at + window;
-            }
+            // The earliest too, so that a message for much later does not split today's digest.
+            let (from, to) = (delivery.due_at, delivery.due_at + window);
+            let open = [self.scheduled_from, self.digest_due_at]
+                .into_iter()
+                .find(|&end| self.scheduled > 0 && from < end && end <= to);
+            self.digest_due_at = open.unwrap_or(to);
             delivery.due_at = self.digest_due_at;
         }
         if has_default_timestamp {

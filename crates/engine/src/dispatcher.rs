@@ -25,6 +25,9 @@ use crate::{Engine, Leased, SLOW_POLL, STOP_WAIT};
 /// Short, and renewed, so that what a crash interrupted goes out again soon.
 const LEASE: Span = Span::seconds(10);
 const RENEW_EVERY: Duration = Duration::from_secs(3);
+const PULL_WAIT: Span = Span::seconds(20);
+/// A destination that is down is checked when it has had nothing to send for this long.
+const CHECK_AFTER: Span = Span::seconds(5);
 /// What has not started this long after its pull goes back: it may have been cancelled since.
 const START_WITHIN: Duration = Duration::from_millis(250);
 /// Nothing more starts while this many outcomes wait for the store, since a crash would repeat them.
@@ -38,6 +41,8 @@ struct Run {
 
 enum Done {
     Pull(Vec<Leased>),
+    /// Pulled for a fallback that has been paused since the pull began.
+    Withheld(Vec<Leased>),
     Attempt {
         tokens: Vec<Token>,
         report: Report,
@@ -145,6 +150,11 @@ impl Dispatcher {
         paced.into_iter().chain(overdue).fold(self.renew_at, Instant::min)
     }
 
+    /// The destination whose outlet this uses.
+    fn tried(&self) -> &str {
+        self.stand_in.as_deref().unwrap_or(self.destination.as_str())
+    }
+
     fn is_needed(&self) -> bool {
         self.stand_in.is_none()
             || self.engine.shared.outages.borrow().contains_key(self.destination.as_str())
@@ -161,25 +171,29 @@ impl Dispatcher {
         }
         self.is_pulling = true;
         let (engine, destination) = (self.engine.clone(), self.destination.clone());
-        let stand_in = self.stand_in.clone();
-        let (to_check, limit) =
-            (self.pacer.is_down().then(|| self.outlet.connector.clone()), self.outlet.pace.timeout);
+        let (stand_in, tried) = (self.stand_in.clone(), Name::from(self.tried()));
+        let outlet = self.outlet.clone();
+        let wait = if self.pacer.is_down() { CHECK_AFTER } else { PULL_WAIT };
         self.tasks.spawn(async move {
-            if let Some(name) = stand_in
-                && engine.is_paused(name).await.unwrap_or(true)
-            {
+            if is_withheld(&engine, stand_in.clone()).await {
                 sleep(SLOW_POLL).await;
                 return Done::Pull(Vec::new());
             }
-            let claim = Claim { max, wait: Span::seconds(20), lease: LEASE, types: Vec::new() };
+            let claim = Claim { max, wait, lease: LEASE, types: Vec::new() };
             let pulled = engine.claim(destination, claim).await;
             if pulled.is_err() {
                 sleep(SLOW_POLL).await;
             }
             let pulled = pulled.unwrap_or_default();
-            if let Some(connector) =
-                to_check.filter(|_| pulled.is_empty() && !engine.shared.draining.is_cancelled())
-                && let Ok(Ok(_)) = timeout(limit.into(), connector.check()).await
+            if is_withheld(&engine, stand_in).await {
+                return Done::Withheld(pulled);
+            }
+            let is_down = engine.shared.outages.borrow().contains_key(&tried);
+            if is_down
+                && pulled.is_empty()
+                && !engine.shared.draining.is_cancelled()
+                && let Ok(Ok(_)) =
+                    timeout(outlet.pace.timeout.into(), outlet.connector.check()).await
             {
                 return Done::Reached;
             }
@@ -224,6 +238,10 @@ impl Dispatcher {
                 self.is_pulling = false;
                 self.line_up(pulled);
             }
+            Done::Withheld(pulled) => {
+                self.is_pulling = false;
+                pulled.into_iter().for_each(|leased| self.answer(leased.token, Verdict::Return));
+            }
             Done::Settle => self.is_settling = false,
             Done::Reached => {
                 self.is_pulling = false;
@@ -241,14 +259,12 @@ impl Dispatcher {
 
     fn judge(&mut self, report: Report, took: Duration) -> Verdict {
         let now = self.epoch.elapsed();
-        let tried = self.stand_in.as_deref().unwrap_or(self.destination.as_str());
         if let Report::Down(error) = &report {
             self.pacer.found_down(now);
-            self.engine.set_outage(tried, Some(error));
+            self.engine.set_outage(self.tried(), Some(error));
         } else {
-            if self.pacer.is_down() {
-                self.engine.set_outage(tried, None);
-            }
+            // Another dispatcher, with this outlet as its fallback, may have found it down.
+            self.engine.set_outage(self.tried(), None);
             self.pacer.reached(took);
         }
         let told = |text: String| match &self.stand_in {
@@ -307,6 +323,14 @@ impl Dispatcher {
             warn_of_stale_acks(&answers, stale);
             Done::Settle
         });
+    }
+}
+
+/// A fallback that is paused takes nothing.
+async fn is_withheld(engine: &Engine, stand_in: Option<Name>) -> bool {
+    match stand_in {
+        Some(name) => engine.is_paused(name).await.unwrap_or(true),
+        None => false,
     }
 }
 

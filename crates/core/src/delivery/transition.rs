@@ -115,7 +115,11 @@ impl Delivery {
             ) => State::Cancelled,
             _ => return false,
         };
-        self.sent_to.take_if(|_| event == Event::Erase);
+        if event == Event::Erase {
+            // A mail server's words often hold the mailbox.
+            self.history.iter_mut().for_each(|one| (one.error, one.answer) = (None, None));
+            self.sent_to = None;
+        }
         self.updated_at = now;
         true
     }

@@ -70,6 +70,7 @@ impl Commit<'_> {
             );
         }
         if !sweep.dry_run {
+            self.want_profiles(&matches)?;
             for &number in &matches {
                 self.apply(number, sweep.action.event())?;
             }

@@ -158,7 +158,23 @@ impl Commit<'_> {
             Some(reason) => self
                 .set
                 .put_record(key, Suppression { mailbox: mailbox.into(), reason, since: self.now }),
+            None if self.goes_elsewhere_now(number)? => Ok(()),
             None => self.set.delete_record(key),
         }
+    }
+
+    /// Whether the profile has given another mailbox since the last attempt.
+    fn goes_elsewhere_now(&mut self, number: Number) -> Result<bool> {
+        let mut delivery = referred(self.set.delivery(number)?)?.clone();
+        let (before, profile) = (delivery.mailbox(), self.profile_of(delivery.recipient())?);
+        delivery.take_mailbox_from(&profile, self.policies.of(&delivery.to));
+        Ok(delivery.mailbox() != before)
+    }
+
+    pub(super) fn want_profiles(&mut self, numbers: &[Number]) -> Result<()> {
+        let recipients = self.set.deliveries(numbers)?.into_iter().filter_map(Delivery::recipient);
+        let keys: Vec<Key> = recipients.map(Key::profile).collect();
+        keys.into_iter().for_each(|key| self.set.want_record(key));
+        Ok(())
     }
 }
