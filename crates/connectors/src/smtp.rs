@@ -1,5 +1,6 @@
 //! Sends each delivery as a mail of its own, through one SMTP server.
 
+mod bounce;
 mod mail;
 mod mailbox;
 mod relay;

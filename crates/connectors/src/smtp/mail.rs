@@ -18,6 +18,8 @@ use super::mailbox;
 const FILE_NAME_BYTES_MAX: usize = 255;
 /// A longer word cannot be folded into a line of the usual length.
 const WORD_BYTES_MAX: usize = 68;
+/// Without the line break.
+const LINE_BYTES_MAX: usize = 998;
 const UNKNOWN_TYPE: &str = "application/octet-stream";
 
 /// The parts of a message that are the same in each of its mails, checked.
@@ -71,10 +73,7 @@ impl<'a> Draft<'a> {
         write_mailboxes(&mut head, "Cc: ", &self.cc)?;
         write_mailboxes(&mut head, "Reply-To: ", self.reply_to.as_slice())?;
         self.title.iter().try_for_each(|title| write_subject(&mut head, title))?;
-        if let Some(url) = unsubscribe_url {
-            write!(head, "List-Unsubscribe: <{url}>\r\n")?;
-            head += "List-Unsubscribe-Post: List-Unsubscribe=One-Click\r\n";
-        }
+        unsubscribe_url.iter().for_each(|url| write_unsubscribe(&mut head, url));
         head += "MIME-Version: 1.0\r\n";
         Ok([head.into_bytes(), self.content()].concat())
     }
@@ -173,6 +172,20 @@ fn write_subject(head: &mut String, title: &str) -> fmt::Result {
         rfc2047::encode(subject, &mut writer)?;
     }
     writer.new_line()
+}
+
+/// RFC 2369 has readers ignore white space in the link. Not all do, so it is folded only where it must be.
+fn write_unsubscribe(head: &mut String, url: &str) {
+    let mut line_bytes = 0;
+    for character in format!("List-Unsubscribe: <{url}>").chars() {
+        if line_bytes + character.len_utf8() > LINE_BYTES_MAX {
+            *head += "\r\n ";
+            line_bytes = 1;
+        }
+        head.push(character);
+        line_bytes += character.len_utf8();
+    }
+    *head += "\r\nList-Unsubscribe-Post: List-Unsubscribe=One-Click\r\n";
 }
 
 fn digest(texts: [&str; 2]) -> String {

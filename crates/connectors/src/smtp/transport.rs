@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use tidings_engine::connector::Report;
 use tokio::time::{Instant, timeout};
 
+use super::bounce::says_no_such_mailbox;
 use super::relay::{Relay, reply_or_cause};
 use crate::Context;
 
@@ -37,6 +38,8 @@ pub struct Transport {
 enum Fault {
     /// A 4xx or a 5xx, with its text.
     Reply(u16, String),
+    /// A reply which says that the recipient does not exist.
+    NoMailbox(String),
     /// The conversation has broken off, or is out of step.
     Broken(String),
     NoUtf8,
@@ -62,7 +65,8 @@ impl Transport {
         let (report, is_clean) = match transfer(&mut connection, to, mail).await {
             Ok(reply) => (Report::Delivered(reply), true),
             Err(fault) => {
-                let goes_on = matches!(fault, Fault::Reply(code, _) if code != CLOSING);
+                let goes_on = matches!(fault, Fault::Reply(code, _) if code != CLOSING)
+                    || matches!(fault, Fault::NoMailbox(_));
                 // The refusal must be reported even if the server says no more.
                 let wait = self.short_wait.min((deadline - Instant::now()) / 2);
                 let reset = timeout(wait, connection.command(Rset));
@@ -145,7 +149,11 @@ async fn transfer(
     to: &Address,
     mail: &[u8],
 ) -> Result<String, Fault> {
-    completed(connection.command(Rcpt::new(to.clone(), Vec::new())).await)?;
+    let reply = connection.command(Rcpt::new(to.clone(), Vec::new())).await;
+    completed(reply).map_err(|fault| match fault {
+        Fault::Reply(code, reply) if says_no_such_mailbox(code, &reply) => Fault::NoMailbox(reply),
+        other => other,
+    })?;
     expect(Severity::PositiveIntermediate, connection.command(Data).await)?;
     completed(connection.message(mail).await)
 }
@@ -171,6 +179,7 @@ impl Fault {
     fn report(self) -> Report {
         match self {
             Self::Reply(code, reply) if LOGIN_NEEDED.contains(&code) => Report::Down(reply),
+            Self::NoMailbox(reply) => Report::Bounced(reply),
             Self::Reply(500.., reply) => Report::Refused(reply),
             Self::Reply(_, text) | Self::Broken(text) => Report::Failed(text),
             Self::NoUtf8 => Report::Refused(

@@ -41,6 +41,9 @@ mod operating_cli;
 mod outbox;
 #[cfg(any(feature = "kafka", feature = "mysql", feature = "postgres"))]
 mod outbox_and_kafka;
+mod people;
+mod people_leaving;
+mod people_setup;
 mod protobuf;
 mod queues;
 mod rabbitmq_in;

@@ -19,7 +19,7 @@ pub fn mailing_through(url: &str, more: &str) -> Server {
     ))
 }
 
-fn mailing_to(mock: &MailServer, more: &str) -> Server {
+pub fn mailing_to(mock: &MailServer, more: &str) -> Server {
     mailing_through(&format!("smtp://{}", mock.address), more)
 }
 

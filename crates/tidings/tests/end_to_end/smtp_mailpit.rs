@@ -34,8 +34,12 @@ json.dump({
 "#;
 
 async fn mailpit(path: &str) -> Vec<u8> {
+    ask_mailpit(&setting("TIDINGS_TEST_MAILPIT"), path).await
+}
+
+pub async fn ask_mailpit(base: &str, path: &str) -> Vec<u8> {
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap();
-    let url = format!("{}/api/v1/{path}", setting("TIDINGS_TEST_MAILPIT"));
+    let url = format!("{base}/api/v1/{path}");
     let response = client.get(url).send().await.unwrap().error_for_status().unwrap();
     response.bytes().await.unwrap().into()
 }
