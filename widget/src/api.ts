@@ -1,6 +1,6 @@
 import { SignedOut, type Tokens, usable } from "./tokens";
 import { warn } from "./warn";
-import type { Counts, Marking, Page, Selection } from "./wire";
+import type { Counts, Marking, Page, Preferences, Selection } from "./wire";
 
 const CALL_MS_MAX = 30_000;
 
@@ -24,9 +24,7 @@ export class Api {
 
   async mark(selection: Selection, marking: Marking): Promise<Counts> {
     const response = await this.#call("mark", {
-      method: "POST",
-      headers: { "content-type": "application/json" },
-      body: JSON.stringify({ ...selection, ...marking }),
+      ...withJson("POST", { ...selection, ...marking }),
       // Following an item's link leaves the page while it is being marked read.
       keepalive: true,
     });
@@ -41,6 +39,19 @@ export class Api {
       if (error instanceof Refused && error.status === 404) return undefined;
       throw error;
     }
+  }
+
+  async preferences(): Promise<Preferences> {
+    return (await this.#call("preferences", { cache: "no-store" })).json();
+  }
+
+  async setPreferences(preferences: Preferences): Promise<Preferences> {
+    return (await this.#call("preferences", withJson("PUT", preferences))).json();
+  }
+
+  /** The destinations that a person can mute: the inbox, and those that send mail. */
+  async choices(): Promise<string[]> {
+    return (await (await this.#call("preferences/choices")).json()).destinations;
   }
 
   stream(limit: number, signal: AbortSignal): Promise<Response> {
@@ -66,6 +77,10 @@ export class Api {
     if (!response.ok) throw new Refused(response.status);
     return response;
   }
+}
+
+function withJson(method: string, body: unknown): RequestInit {
+  return { method, headers: { "content-type": "application/json" }, body: JSON.stringify(body) };
 }
 
 /** 403 is what the previous recipient's token gets. */

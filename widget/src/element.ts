@@ -2,6 +2,7 @@ import { Bell } from "./bell";
 import { h, setAttributes } from "./dom";
 import { Inbox } from "./inbox";
 import { chooseLanguage, fill, type Language } from "./labels";
+import { readNames } from "./names";
 import { Panel } from "./panel";
 import { place } from "./placement";
 import { headline } from "./row";
@@ -121,7 +122,7 @@ export class TidingsInbox extends Configurable {
       this.#inbox = server && recipient ? this.#openInbox(server, recipient) : undefined;
     }
     this.#mustRestart = this.#mustRetry = false;
-    this.#inbox?.watch(this.#panel.element.open);
+    this.#inbox?.watch(this.#panel.showsList);
   }
 
   #openInbox(server: string, recipient: string): Inbox {
@@ -154,7 +155,11 @@ export class TidingsInbox extends Configurable {
       this.#stopFollowingWindow?.();
       this.#stopFollowingWindow = undefined;
     }
-    this.#panel.draw(labels, times);
+    const naming = {
+      categories: readNames(this.categories),
+      destinations: readNames(this.destinations),
+    };
+    this.#panel.draw(labels, times, this.preferences === "off" ? undefined : naming);
   }
 
   /** Keeps the open panel at the bell, and its times true. */

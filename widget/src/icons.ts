@@ -3,6 +3,9 @@ import { setAttributes } from "./dom";
 const PATHS = {
   bell: "M6 10a6 6 0 0 1 12 0v4l1.8 3.5H4.2L6 14zM10 20.5a2.5 2.5 0 0 0 4 0M12 4V2.8",
   close: "M6 6l12 12M18 6L6 18",
+  back: "M14.5 5.5L8 12l6.5 6.5",
+  sliders:
+    "M4 8h9M17 8h3M4 16h3M11 16h9M15 6a2 2 0 1 0 0 4 2 2 0 0 0 0-4zM9 14a2 2 0 1 0 0 4 2 2 0 0 0 0-4z",
   check: "M5 12.5l4.5 4.5L19 7.5",
   dot: "M12 7.5a4.5 4.5 0 1 0 0 9 4.5 4.5 0 0 0 0-9z",
   archive: "M3.5 5h17v4h-17zM5 9v10h14V9M10 13h4",

@@ -1,6 +1,7 @@
 import { Api } from "./api";
 import { Connection, type Status } from "./connection";
 import { belongsIn, Feed, PAGE_SIZE, type View } from "./feed";
+import { PreferenceStore } from "./preferences";
 import type { Tokens } from "./tokens";
 import { type Counts, type Item, type Marking, NO_COUNTS, type StreamEvent } from "./wire";
 
@@ -24,6 +25,7 @@ export class Inbox {
   status: Status = "connecting";
   counts = NO_COUNTS;
   feed: Feed;
+  readonly preferences: PreferenceStore;
   readonly #api: Api;
   readonly #connection: Connection;
   readonly #edits = new Set<Edit>();
@@ -38,6 +40,7 @@ export class Inbox {
     private readonly listener: Listener,
   ) {
     this.#api = new Api(server, recipient, tokens);
+    this.preferences = new PreferenceStore(this.#api, listener);
     this.feed = this.#newFeed("inbox");
     this.#connection = new Connection({
       open: (signal) => this.#api.stream(PAGE_SIZE, signal),

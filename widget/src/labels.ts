@@ -32,6 +32,22 @@ const ENGLISH = {
   retry: "Try again",
   signedOut: "You’re signed out",
   signedOutHint: "Sign in to see your notifications.",
+  preferences: "Preferences",
+  back: "Back to notifications",
+  preferencesHint:
+    "Tick what you want to get. Changes are saved at once. Essential messages always arrive.",
+  preferencesFailed: "Couldn’t load preferences",
+  category: "Category",
+  everything: "Everything",
+  everythingOffHint:
+    "Where everything is off, ticking one category also lets through any that are not listed here.",
+  email: "Email",
+  quietHours: "Quiet hours",
+  quietHoursHint: "Email waits until quiet hours end.",
+  quietHoursInvalid: "Not saved: choose two different times.",
+  from: "From",
+  to: "To",
+  timeZone: "Time zone: {}",
 };
 
 export type Labels = typeof ENGLISH;
@@ -70,6 +86,20 @@ const CHINESE: Labels = {
   retry: "重试",
   signedOut: "尚未登录",
   signedOutHint: "登录后即可查看通知。",
+  preferences: "通知设置",
+  back: "返回通知",
+  preferencesHint: "勾选你想接收的通知，更改会立即保存。必要的通知始终会送达。",
+  preferencesFailed: "通知设置加载失败",
+  category: "类别",
+  everything: "全部",
+  everythingOffHint: "在已全部关闭的一列中勾选某个类别后，未在此列出的通知也会恢复接收。",
+  email: "邮件",
+  quietHours: "免打扰时段",
+  quietHoursHint: "邮件会等到免打扰时段结束后再发送。",
+  quietHoursInvalid: "尚未保存：请选择两个不同的时间。",
+  from: "开始",
+  to: "结束",
+  timeZone: "时区：{}",
 };
 
 export interface Language {

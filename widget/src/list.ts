@@ -4,7 +4,7 @@ import { Row, type RowActions } from "./row";
 import type { Times } from "./time";
 import type { Item } from "./wire";
 
-/** The rows. Each is kept for as long as its item shows, so focus and scroll survive updates. */
+/** The rows. Each is kept for as long as its item reads the same, so focus and scroll survive updates. */
 export class List {
   readonly element = h("ul", { part: "list", role: "list" });
   #rows = new Map<string, Row>();
@@ -27,8 +27,9 @@ export class List {
     const old = this.#rows;
     this.#rows = new Map();
     for (const item of items) {
-      // After a restore from a backup, an id may come again with other content.
-      const key = `${item.sent_at} ${item.id}`;
+      // An id comes again with other content after a correction, or a restore from a backup.
+      const { id, sent_at, title, text, url, image } = item;
+      const key = JSON.stringify([id, sent_at, title, text, url, image]);
       const row = old.get(key) ?? new Row(item, this.actions, this.redraw);
       old.delete(key);
       row.item = item;

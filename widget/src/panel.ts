@@ -1,5 +1,6 @@
 import { button, h, setAttributes, setLabel, setText } from "./dom";
 import type { View } from "./feed";
+import { type Naming, PreferenceForm } from "./form";
 import { icon } from "./icons";
 import type { Inbox } from "./inbox";
 import type { Labels } from "./labels";
@@ -33,11 +34,16 @@ export class Panel {
     this.owner.inbox()?.markAllRead();
   });
   readonly #close = button({ class: "icon", part: "close" }, () => this.element.close());
+  readonly #openForm = button({ class: "icon", part: "open-preferences" }, () => this.#showForm());
+  readonly #back = button({ class: "icon back", part: "back" }, () => this.#hideForm());
   readonly #tabs = new Tabs((view) => this.owner.inbox()?.show(view));
   readonly #banner = this.#notice("banner");
   readonly #state = this.#notice("state");
   readonly #more = this.#notice("more");
   readonly #list: List;
+  #form?: PreferenceForm;
+  /** Takes the focus once it is drawn. */
+  #nextFocus?: HTMLElement;
   #view?: View;
   #failureTimer?: number;
 
@@ -49,12 +55,22 @@ export class Panel {
     };
     this.#list = new List(actions, owner.redraw);
     this.#close.append(icon("close"));
+    this.#openForm.append(icon("sliders"));
+    this.#back.append(icon("back"));
     this.#scroller.append(this.#list.element, this.#state.element, this.#more.element);
     this.#scroller.addEventListener("scroll", () => this.#loadIfNearEnd());
     const sheet = h(
       "div",
       { class: "sheet" },
-      h("div", { class: "header", part: "header" }, this.#heading, this.#markAll, this.#close),
+      h(
+        "div",
+        { class: "header", part: "header" },
+        this.#back,
+        this.#heading,
+        this.#markAll,
+        this.#openForm,
+        this.#close,
+      ),
       this.#tabs.element,
       this.#banner.element,
       this.#scroller,
@@ -66,6 +82,10 @@ export class Panel {
     });
   }
 
+  get showsList(): boolean {
+    return this.element.open && !this.#form;
+  }
+
   showFailure(): void {
     clearTimeout(this.#failureTimer);
     this.#failureTimer = setTimeout(() => {
@@ -74,37 +94,73 @@ export class Panel {
     }, FAILURE_SHOWN_MS);
   }
 
-  draw(labels: Labels, times: Times): void {
+  /** With no `naming`, it offers no preferences. */
+  draw(labels: Labels, times: Times, naming?: Naming): void {
     const inbox = this.owner.inbox();
     const isOpen = this.element.open;
+    const store =
+      isOpen && naming && inbox?.status !== "signedOut" ? inbox?.preferences : undefined;
+    if (this.#form && this.#form.store !== store) this.#hideForm();
+    const form = this.#form;
     // A closed panel has no rows, so it costs nothing and loads no pictures.
-    const items = (isOpen && inbox?.items) || [];
+    const items = (this.showsList && inbox?.items) || [];
     this.#list.draw(items, labels, times);
     if (!isOpen) {
-      this.#view = undefined;
+      this.#view = this.#nextFocus = undefined;
       return;
     }
 
     const view = inbox?.feed.view ?? "inbox";
-    setText(this.#heading, labels.title);
+    setText(this.#heading, form ? labels.preferences : labels.title);
     setText(this.#markAll, labels.markAllRead);
-    this.#markAll.hidden = view === "archived" || !inbox?.counts.unread;
+    this.#markAll.hidden = Boolean(form) || view === "archived" || !inbox?.counts.unread;
     setLabel(this.#close, labels.close);
+    setLabel(this.#openForm, labels.preferences);
+    setLabel(this.#back, labels.back);
+    this.#openForm.hidden = !store || Boolean(form);
+    this.#back.hidden = !form;
+    this.#tabs.element.hidden = this.#scroller.hidden = Boolean(form);
+    if (form && naming) {
+      form.store.offer([...naming.categories.keys()]);
+      form.draw(naming, labels);
+    }
     this.#tabs.draw(view, labels);
     setAttributes(this.#scroller, { "aria-labelledby": view });
 
     const hasRows = items.length > 0;
-    const problem = trouble(inbox);
+    const problem = form ? form.trouble : trouble(inbox);
     const warning = this.#failureTimer ? SAVE_FAILED : problem;
-    this.#banner.draw(hasRows ? warning : undefined, labels);
+    this.#banner.draw(hasRows || (form && !problem) ? warning : undefined, labels);
     this.#state.draw(hasRows ? undefined : (problem ?? (inbox && emptiness(inbox))), labels);
     this.#more.draw(hasRows && inbox?.feed.next && !problem ? LOADING : undefined, labels);
     setText(this.#troubleAnnouncer, warning ? labels[warning.title] : "");
 
     if (view !== this.#view) this.#scroller.scrollTop = 0;
-    if (!this.#view || this.#hasLostFocus()) this.#tabs.focus(view);
+    this.#nextFocus?.focus();
+    this.#nextFocus = undefined;
+    if (!this.#view || this.#hasLostFocus()) {
+      if (form) this.#back.focus();
+      else this.#tabs.focus(view);
+    }
     this.#view = view;
     this.#loadIfNearEnd();
+  }
+
+  #showForm(): void {
+    const inbox = this.owner.inbox();
+    if (!inbox || this.#form) return;
+    inbox.preferences.offer(inbox.feed.items.map((item) => item.category));
+    inbox.preferences.load();
+    this.#form = new PreferenceForm(inbox.preferences, this.owner.redraw);
+    this.#scroller.after(this.#form.element);
+    this.#nextFocus = this.#back;
+  }
+
+  #hideForm(): void {
+    this.#form?.element.remove();
+    this.#form = undefined;
+    this.#nextFocus = this.#openForm;
+    this.owner.redraw();
   }
 
   #notice(kind: "state" | "banner" | "more"): Notice {
@@ -121,6 +177,6 @@ export class Panel {
   #loadIfNearEnd(): void {
     const { scrollHeight, scrollTop, clientHeight } = this.#scroller;
     const isNearEnd = scrollHeight - scrollTop - clientHeight < LOAD_AHEAD_PX;
-    if (this.element.open && isNearEnd) this.owner.inbox()?.feed.loadMore();
+    if (this.showsList && isNearEnd) this.owner.inbox()?.feed.loadMore();
   }
 }

@@ -23,7 +23,7 @@ export function headline(item: Item, labels: Labels): string {
 
 let rowCount = 0;
 
-/** One item of the list. Its content never changes; its state, age and language do. */
+/** One item of the list. Its state, age and language change; a correction makes a new row. */
 export class Row {
   readonly element: HTMLElement;
   /** The link, or a button if the item has none. */

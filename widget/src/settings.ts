@@ -1,7 +1,17 @@
 import type { Labels } from "./labels";
+import type { Names } from "./names";
 import type { GetToken } from "./tokens";
 
-export const ATTRIBUTES = ["server", "recipient", "token", "locale", "theme"] as const;
+export const ATTRIBUTES = [
+  "server",
+  "recipient",
+  "token",
+  "locale",
+  "theme",
+  "categories",
+  "destinations",
+  "preferences",
+] as const;
 const PROPERTIES = [...ATTRIBUTES, "getToken", "labels"] as const;
 
 type Attribute = (typeof ATTRIBUTES)[number];
@@ -19,6 +29,9 @@ export abstract class Configurable extends HTMLElement {
   declare token?: string | null;
   declare locale?: string | null;
   declare theme?: string | null;
+  declare categories?: Names;
+  declare destinations?: Names;
+  declare preferences?: string | null;
   declare getToken?: GetToken | null;
   declare labels?: Partial<Labels> | null;
 

@@ -30,6 +30,23 @@ export interface Page {
   counts: Counts;
 }
 
+/** A part that is missing means all. */
+export interface Mute {
+  category?: string | null;
+  destination?: string | null;
+}
+
+export interface QuietHours {
+  from: string;
+  to: string;
+  time_zone?: string | null;
+}
+
+export interface Preferences {
+  muted: Mute[];
+  quiet_hours?: QuietHours | null;
+}
+
 export type Marking = Partial<Pick<Item, "read" | "seen" | "archived">>;
 
 export type Selection = { ids: string[] } | { all: true; until: string };

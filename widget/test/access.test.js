@@ -1,6 +1,5 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
-import axe from "axe-core";
 import { eventually, scene } from "./support/scene.js";
 
 test("everything works by keyboard, and focus is never lost", async (t) => {
@@ -28,7 +27,7 @@ test("everything works by keyboard, and focus is never lost", async (t) => {
   await type("Tab Tab Tab Enter", "Delete for good?");
   await type("Enter", "Unread: three");
   await type("Home", "Unread: four");
-  await type("Shift+Tab Shift+Tab Shift+Tab", "Mark all as read");
+  await type("Shift+Tab Shift+Tab Shift+Tab Shift+Tab", "Mark all as read");
   await type("Enter", "Inbox");
   await type("ArrowLeft", "Archived");
   await eventually(titles, ["two"]);
@@ -39,15 +38,7 @@ test("everything works by keyboard, and focus is never lost", async (t) => {
 
 for (const theme of ["light", "dark"]) {
   test(`axe finds nothing in the ${theme} theme`, async (t) => {
-    const { tidings, page, inbox, mount, bell, badge, rows, press, tab, shows } = await scene(t);
-    const audit = async () => {
-      const { violations } = await page.evaluate(() =>
-        axe.run("tidings-inbox", { preload: false }),
-      );
-      const found = violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id} ${html}`));
-      assert.deepEqual(found, []);
-    };
-    await page.evaluate(axe.source);
+    const { tidings, audit, inbox, mount, bell, badge, rows, press, tab, shows } = await scene(t);
     await inbox.send("plain", { title: "Linked", text: "Long. ".repeat(80), url: "/orders" });
     await mount({ theme });
     await eventually(badge, "2");

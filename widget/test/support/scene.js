@@ -4,6 +4,7 @@ import { delimiter, join } from "node:path";
 import { after, before } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import axe from "axe-core";
 import { chromium } from "playwright-core";
 import { startSite } from "./site.js";
 import { Tidings } from "./tidings.js";
@@ -87,6 +88,14 @@ export async function scene(t, contextOptions = {}, files = {}) {
         Object.entries({ ...(await settings()), ...attributes }).filter(([, v]) => v !== null),
       );
       await addScript(script);
+    },
+    async audit() {
+      await page.evaluate(axe.source);
+      const { violations } = await page.evaluate(() =>
+        axe.run("tidings-inbox", { preload: false }),
+      );
+      const found = violations.flatMap(({ id, nodes }) => nodes.map(({ html }) => `${id} ${html}`));
+      assert.deepEqual(found, []);
     },
     set: (properties) => element.evaluate((e, given) => void Object.assign(e, given), properties),
     titles: () => rows.locator(".title").allTextContents(),
