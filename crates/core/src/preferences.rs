@@ -115,3 +115,77 @@ fn empty_if_null<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Vec<Mute>
         Vec::deserialize(deserializer)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Each case is a moment, and the end of the quiet hours as seen from then, both in UTC.
+    fn assert_ends(from: &str, to: &str, cases: &[(&str, Option<&str>)]) {
+        let hours = QuietHours { from: from.into(), to: to.into(), time_zone: None };
+        let time = |text| {
+            Time(format!("2027-{text}Z").parse::<jiff::Timestamp>().unwrap().as_millisecond())
+        };
+        for &(now, end) in cases {
+            assert_eq!(hours.end(Some("Europe/Berlin"), time(now)), end.map(time), "{now}");
+        }
+    }
+
+    #[test]
+    fn quiet_hours_include_their_start_and_not_their_end() {
+        let end = Some("01-11T06:00");
+        assert_ends(
+            "22:00",
+            "07:00",
+            &[
+                ("01-10T20:59", None),
+                ("01-10T21:00", end),
+                ("01-11T05:59", end),
+                ("01-11T06:00", None),
+            ],
+        );
+        assert_ends(
+            "13:00",
+            "24:00",
+            &[("01-10T11:59", None), ("01-10T12:00", Some("01-10T23:00")), ("01-10T23:00", None)],
+        );
+        assert_ends(
+            "12:00",
+            "14:00",
+            &[("01-10T11:00", Some("01-10T13:00")), ("01-10T13:00", None)],
+        );
+    }
+
+    #[test]
+    fn a_night_with_a_change_of_the_clocks_ends_by_the_new_time() {
+        assert_ends(
+            "22:00",
+            "07:00",
+            &[("03-27T21:00", Some("03-28T05:00")), ("10-30T20:00", Some("10-31T06:00"))],
+        );
+    }
+
+    #[test]
+    fn an_end_that_the_clocks_skip_comes_as_if_they_had_not() {
+        let end = Some("03-28T01:30");
+        assert_ends(
+            "22:00",
+            "02:30",
+            &[("03-27T22:00", end), ("03-28T00:59", end), ("03-28T01:30", None)],
+        );
+    }
+
+    #[test]
+    fn an_end_that_comes_twice_is_the_next_of_the_two() {
+        assert_ends(
+            "22:00",
+            "02:30",
+            &[
+                ("10-31T00:15", Some("10-31T00:30")),
+                ("10-31T00:45", None),
+                ("10-31T01:15", Some("10-31T01:30")),
+                ("10-31T01:30", None),
+            ],
+        );
+    }
+}

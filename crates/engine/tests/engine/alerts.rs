@@ -276,3 +276,15 @@ async fn the_flow_counts_failures_but_not_what_was_given_back_or_cancelled() {
     let latency = tidings.queue().await.tally.flow.since_accept;
     assert_eq!((latency.count(), latency.sum_ms), (1, 32_000));
 }
+
+#[tokio::test]
+async fn a_queue_whose_messages_all_expire_is_unpulled() {
+    let tidings = start(|options| options.alerts.unpulled = UNPULLED);
+    for step in 0..24 {
+        tidings.send(&step.to_string(), json!({"ttl": "50s"})).await;
+        sent(&tidings, &[]).await;
+        tidings.advance(Span::seconds(20)).await;
+    }
+    let titles = sent(&tidings, &[]).await;
+    assert!(titles.len() == 1 && titles[0].contains("unpulled at queue:q"), "{titles:?}");
+}

@@ -1,84 +1,21 @@
 //! The dispatcher, with a connector that the test answers by hand.
 
-use std::sync::Arc;
-use std::time::Duration;
-
-use async_trait::async_trait;
 use serde_json::{Value, json};
 use tidings_core::delivery::{Delivery, Outcome, Status};
-use tidings_core::invalid::Invalid;
 use tidings_core::message::Message;
-use tidings_core::pace::Pace;
-use tidings_core::target::Target;
 use tidings_core::time::Span;
-use tidings_engine::connector::{Connector, Outlet, Parcel, Report};
-use tokio::sync::{mpsc, oneshot};
+use tidings_engine::connector::Report;
 
+use crate::by_hand::{FarSide, ended, ok, outlet, until};
 use crate::fixture::{Fixture, numbered, parse};
 
-struct ByHand(mpsc::UnboundedSender<Call>);
-
-struct Call {
-    parcel: Parcel,
-    report: oneshot::Sender<Report>,
-}
-
-struct FarSide(mpsc::UnboundedReceiver<Call>);
-
-#[async_trait]
-impl Connector for ByHand {
-    fn admit(&self, to: &Target, message: &Message) -> Result<Vec<String>, Invalid> {
-        if to.place() == Some("bad") {
-            Err(Invalid::new("to", "bad place"))
-        } else {
-            Ok(message.cc.clone())
-        }
-    }
-
-    async fn send(&self, parcel: &Parcel) -> Report {
-        let (report, reported) = oneshot::channel();
-        self.0.send(Call { parcel: parcel.clone(), report }).unwrap();
-        reported.await.expect("a connector's bug")
-    }
-
-    async fn check(&self) -> Result<String, String> {
-        Ok(String::new())
-    }
-}
-
-impl FarSide {
-    async fn next(&mut self) -> Call {
-        tokio::time::timeout(Duration::from_secs(30), self.0.recv()).await.unwrap().unwrap()
-    }
-
-    /// Answers the next call, which must be for this message and attempt.
-    async fn answer(&mut self, id: &str, attempt: u32, report: Report) {
-        let call = self.next().await;
-        assert_eq!((&*call.parcel.stored.head.id, call.parcel.attempt), (id, attempt));
-        call.report.send(report).unwrap();
-    }
-}
-
-fn ok() -> Report {
-    Report::Delivered("250 ok".into())
-}
-
 fn start(policy: Value, concurrency: u16, timeout: Span) -> (Fixture, FarSide) {
-    let (calls, received) = mpsc::unbounded_channel();
-    let pace = Pace { concurrency: concurrency.try_into().unwrap(), rate: None, timeout };
-    let outlet = Outlet { connector: Arc::new(ByHand(calls)), pace };
-    (
-        Fixture::with_options(|options| options.add_destination("out", parse(policy), outlet)),
-        FarSide(received),
-    )
+    let (outlet, far) = outlet(concurrency, timeout);
+    (Fixture::with_options(|options| options.add_destination("out", parse(policy), outlet)), far)
 }
 
 fn start_with(policy: Value, concurrency: u16) -> (Fixture, FarSide) {
     start(policy, concurrency, Span::minutes(1))
-}
-
-async fn ended(tidings: &Fixture, id: &str) -> Delivery {
-    tidings.engine.message(id, Some(Span::seconds(30))).await.unwrap().deliveries.remove(0)
 }
 
 fn outcomes(delivery: &Delivery) -> Vec<Outcome> {
@@ -174,4 +111,17 @@ async fn a_connector_refuses_at_accept_and_adds_deliveries_of_its_own() {
     let to: Vec<_> = log.deliveries.iter().map(|delivery| delivery.to.as_str()).collect();
     assert_eq!(to, ["out:A <a@x>", "out:b@x"]);
     assert_eq!(tidings.log(json!({"to": "out:a@x"})).await.len(), 1);
+}
+
+#[tokio::test]
+async fn a_destination_with_nothing_to_send_finds_that_it_is_up_again() {
+    let (tidings, mut far) = start_with(json!({}), 1);
+    let is_down = async || tidings.destination("out").await.outage.is_some();
+    tidings.send("a", json!({"to": "out"})).await;
+    let call = far.next().await;
+    tidings.engine.recall("a").await.unwrap();
+    call.report.send(Report::Down("refused".into())).unwrap();
+    until(is_down).await;
+    until(async || !is_down().await).await;
+    assert!(far.is_silent());
 }

@@ -20,6 +20,7 @@ use tidings_core::token::Token;
 use tidings_engine::{Destination, Engine, InboxItem, Leased, LogEntry, Options};
 use tidings_store::SqliteStore;
 
+use crate::by_hand::until;
 use crate::probe::Probe;
 
 pub const START: Time = Time(1_800_000_000_000);
@@ -69,7 +70,10 @@ impl Fixture {
         let Self { engine, store, now, options, folder } = self;
         engine.stop().await;
         let disk = *store.disk.lock();
-        drop((engine, store));
+        drop(engine);
+        // A read that was under way may outlast the stop, and with it the folder's lock.
+        until(async || Arc::strong_count(&store) == 1).await;
+        drop(store);
         Self::open(folder, options, now, disk)
     }
 
@@ -165,6 +169,19 @@ impl Fixture {
         self.engine.set_paused(destination, is_paused).await.unwrap();
     }
 
+    pub async fn set_profile(&self, recipient: &str, patch: Value) {
+        self.engine.patch_profile(recipient, parse(patch)).await.unwrap();
+    }
+
+    pub async fn prefer(&self, recipient: &str, preferences: Value) {
+        self.engine.set_preferences(recipient, parse(preferences)).await.unwrap();
+    }
+
+    /// Marks an item of Ana's as `read` or `seen`.
+    pub async fn mark(&self, id: &str, notice: &str) {
+        self.engine.mark("ana", parse(json!({"ids": [id], notice: true}))).await.unwrap();
+    }
+
     /// The message's first delivery.
     pub async fn delivery(&self, id: &str) -> Delivery {
         self.engine.message(id, None).await.unwrap().deliveries.remove(0)
@@ -188,8 +205,12 @@ impl Fixture {
     }
 
     pub async fn queue(&self) -> Destination {
+        self.destination("queue:q").await
+    }
+
+    pub async fn destination(&self, name: &str) -> Destination {
         let all = self.engine.destinations().await.unwrap();
-        all.into_iter().find(|one| one.name == "queue:q").unwrap()
+        all.into_iter().find(|one| one.name == name).unwrap()
     }
 
     /// The ids on the first page of Ana's inbox, newest first.

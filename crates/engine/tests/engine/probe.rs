@@ -24,6 +24,10 @@ pub struct Probe {
     failures: Mutex<Vec<StoreError>>,
     /// Reading the alarms fails.
     pub has_bad_alarm: AtomicBool,
+    /// Reads outside of a commit fail.
+    pub is_unreadable: AtomicBool,
+    /// Listing messages fails in a commit, as only retention does it.
+    pub has_bad_head: AtomicBool,
     calls: Mutex<Vec<&'static str>>,
     gate: Mutex<Option<(oneshot::Sender<()>, mpsc::Receiver<()>)>>,
 }
@@ -35,6 +39,8 @@ impl Probe {
             writer: 0,
             disk,
             has_bad_alarm: false.into(),
+            is_unreadable: false.into(),
+            has_bad_head: false.into(),
             failures: Mutex::default(),
             calls: Mutex::default(),
             gate: Mutex::default(),
@@ -70,6 +76,9 @@ impl Probe {
 
 impl Store for Probe {
     fn snapshot(&self) -> Result<Box<dyn Snapshot + '_>> {
+        if self.is_unreadable.load(Ordering::SeqCst) {
+            return Err(StoreError::Damaged("unreadable".into()));
+        }
         self.inner.snapshot()
     }
 
@@ -111,13 +120,20 @@ impl Snapshot for Probed<'_> {
     noted! {
         heads_by_id(ids: &[&str]) -> Vec<Option<Head>>;
         heads(numbers: &[Number]) -> Vec<Option<Head>>;
-        heads_from(first: Number, limit: usize) -> Vec<Head>;
         records_after(after: Option<&Key>, limit: usize) -> Vec<(Key, Record)>;
         messages(numbers: &[Number]) -> Vec<Option<StoredMessage>>;
         deliveries(numbers: &[Number]) -> Vec<Option<Delivery>>;
         scan(scans: &[Scan]) -> Vec<Vec<Entry>>;
         records(keys: &[Key]) -> Vec<Option<Record>>;
         scan_records(scans: &[RecordScan]) -> Vec<Vec<(Key, Record)>>;
+    }
+
+    fn heads_from(&mut self, first: Number, limit: usize) -> Result<Vec<Head>> {
+        self.calls.push("heads_from");
+        if self.probe.has_bad_head.load(Ordering::SeqCst) {
+            return Err(StoreError::Damaged("a bad head".into()));
+        }
+        self.inner.heads_from(first, limit)
     }
 
     fn alarms(&mut self, until: Time, limit: usize) -> Result<Vec<Key>> {

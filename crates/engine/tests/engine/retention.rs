@@ -13,7 +13,7 @@ use tidings_store::Store;
 
 use crate::fixture::{Fixture, MANY, NOTHING, counts, message, numbered, parse};
 
-const RETENTION: Span = Span::hours(1);
+pub const RETENTION: Span = Span::hours(1);
 
 fn start() -> Fixture {
     Fixture::with_options(|options| options.retention = RETENTION)
@@ -27,7 +27,7 @@ async fn is_kept(tidings: &Fixture, id: &str) -> bool {
 }
 
 /// Long enough for both passes to meet every message. Returns the ids that are left, oldest first.
-async fn left_much_later(tidings: &Fixture) -> Vec<String> {
+pub async fn left_much_later(tidings: &Fixture) -> Vec<String> {
     for _ in 0..16 {
         tidings.advance(RETENTION).await;
     }
@@ -223,4 +223,16 @@ async fn a_stream_that_is_behind_what_has_left_the_log_gets_a_new_snapshot() {
     assert!(matches!(&event, Some(InboxEvent::Snapshot(page)) if page.items.is_empty()));
     let event = join(stream.next(), tidings.send("a", json!({"to": "inbox:ana"}))).await.0;
     assert!(matches!(event, Ok(Some(InboxEvent::Item { .. }))), "{event:?}");
+}
+
+#[tokio::test]
+async fn timers_go_on_when_retention_fails() {
+    let tidings = start();
+    tidings.send("old", json!({})).await;
+    tidings.work().await;
+    tidings.send("later", json!({"to": "inbox:ana", "delay": "2h"})).await;
+    tidings.store.has_bad_head.store(true, Ordering::SeqCst);
+    tidings.advance(Span::hours(2)).await;
+    assert_eq!(tidings.outcome("later").await, (Status::Delivered, 1));
+    assert!(is_kept(&tidings, "old").await);
 }

@@ -1,6 +1,8 @@
 //! A store may be across a network, so a larger batch must not take more calls.
 
 use serde_json::{Value, json};
+use tidings_core::job::Action;
+use tidings_core::policy::Policy;
 
 use crate::fixture::{ANY_RETRY, Fixture, message};
 
@@ -86,4 +88,40 @@ async fn calls_do_not_grow_with_the_number_of_inboxes_recalled_from() {
         tidings.store.take_calls().len()
     };
     assert_eq!(calls(50).await, calls(2).await);
+}
+
+#[tokio::test]
+async fn calls_do_not_grow_with_the_number_of_recipients_that_are_asked_about() {
+    let to = |name: usize| json!({"address": "queue:q", "recipient": name.to_string()});
+    assert_size_makes_no_difference(|name| json!({"to": to(name)})).await;
+}
+
+/// The queue stands in for a mail server, so that the test says how much is pulled at once.
+#[tokio::test]
+async fn calls_do_not_grow_with_the_number_of_mails_that_are_skipped_gathered_or_replayed() {
+    let calls = async |people: usize| {
+        let policy = Policy { is_mail: true, ..Policy::default() };
+        let tidings =
+            Fixture::with_options(|options| options.policies.set("queue:q".into(), policy));
+        let mut messages = Vec::new();
+        for name in (0..2 * people).map(|name| name.to_string()) {
+            if messages.len() < 2 * people {
+                tidings.set_profile(&name, json!({"email": format!("{name}@example.com")})).await;
+            }
+            let to = json!({"to": {"address": "queue:q", "recipient": name, "digest": "1s"}});
+            messages.extend(["a", "b"].map(|id| message(&format!("{name}{id}"), to.clone())));
+        }
+        tidings.send_all(messages).await;
+        tidings.advance(ANY_RETRY).await;
+        calls_since(&tidings).await;
+        let pulled = tidings.pull().await;
+        assert_eq!(pulled.len(), 2 * people);
+        let mut steps = vec![calls_since(&tidings).await];
+        tidings.reject(&pulled).await;
+        steps.push(calls_since(&tidings).await);
+        tidings.sweep(Action::Replay, json!({"destination": "queue:q"})).await;
+        steps.push(calls_since(&tidings).await);
+        steps
+    };
+    assert_eq!(calls(20).await, calls(2).await);
 }

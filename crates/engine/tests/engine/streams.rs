@@ -10,7 +10,7 @@ use tidings_engine::{InboxEvent, InboxStream};
 use crate::fixture::{Fixture, numbered, parse};
 
 /// Shorter than a stream's slow poll, which would cover for a lost wake-up.
-const PATIENCE: Duration = Duration::from_secs(14);
+pub const PATIENCE: Duration = Duration::from_secs(14);
 
 /// The event, its ids, and the unread count.
 async fn next(stream: &mut InboxStream) -> String {

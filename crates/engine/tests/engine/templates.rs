@@ -14,7 +14,7 @@ fn write(folder: &Path, files: &[(&str, &str)]) {
     }
 }
 
-fn load(files: &[(&str, &str)]) -> Result<Templates, String> {
+pub fn load(files: &[(&str, &str)]) -> Result<Templates, String> {
     let folder = tempfile::tempdir().unwrap();
     write(folder.path(), files);
     Templates::load(folder.path()).map_err(|error| error.to_string())

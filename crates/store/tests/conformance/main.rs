@@ -40,6 +40,7 @@ macro_rules! conformance {
             messages::an_id_of_a_dropped_transaction_is_free,
             messages::large_bodies_come_back_whole,
             messages::the_largest_body_comes_back_whole_until_it_is_scrubbed,
+            messages::a_long_body_can_be_replaced_by_a_longer_or_a_shorter_one,
             messages::heads_are_paged_in_order_of_number,
             messages::a_scrubbed_message_replaces_its_original_and_nothing_else,
             messages::a_removed_message_frees_its_id_and_leaves_its_neighbours,

@@ -216,3 +216,21 @@ pub fn heads_are_paged_in_order_of_number(backend: &impl Backend) {
         }
     }
 }
+
+pub fn a_long_body_can_be_replaced_by_a_longer_or_a_shorter_one(backend: &impl Backend) {
+    let store = backend.open();
+    let mut samples = commit(&*store, |transaction| add(transaction, [named("a")]));
+    let head = samples.remove(0).message.head;
+    for (letter, bytes) in [
+        ("a", REQUEST_BYTES_MAX),
+        ("b", REQUEST_BYTES_MAX * 5 / 4),
+        ("c", REQUEST_BYTES_MAX),
+        ("d", 9),
+    ] {
+        let message = StoredMessage::from_unchecked(head.clone(), 1, letter.repeat(bytes).into());
+        let changes = Changes { replaced_messages: vec![&message], ..Changes::default() };
+        commit(&*store, |transaction| transaction.write(&changes).unwrap());
+        let found = store.snapshot().unwrap().messages(&[head.number]).unwrap();
+        assert!(found == [Some(message)], "{letter}");
+    }
+}
