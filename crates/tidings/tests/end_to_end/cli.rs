@@ -298,7 +298,7 @@ fn a_flag_of_profile_sets_or_clears_its_field_alone() {
     assert!(error(&server, "inbox a profile --joined-at soon").contains("--joined-at"));
     assert!(error(&server, "inbox a --name Ana").contains("`profile`"));
     let joined_at = tidings_client::Time(1000);
-    let profile = json!({"name": null, "time_zone": "Asia/Shanghai", "joined_at": joined_at});
+    let profile = json!({"name": null, "email": null, "locale": null, "time_zone": "Asia/Shanghai", "joined_at": joined_at});
     assert_eq!(answer(&server, "inbox a profile"), profile);
 }
 
