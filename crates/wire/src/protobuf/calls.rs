@@ -13,10 +13,14 @@ use tidings_core::stored::{Damaged, StoredMessage};
 use super::fields::fields;
 use super::message::{read_into, type_named, write_message};
 use super::{ProtobufError, given, v1};
-use crate::{Accepted, Address, Failure, Message, Pull, Settle, Token};
+use crate::{
+    Accepted, Address, Failure, Message, Pull, Rendered, Settle, Target, Terms, Token, Unless,
+};
 
 /// More than any valid request has. Millions of empty ones would take gigabytes to decode.
 const FIELDS_MAX: usize = 2 * SETTLE_TOKENS_MAX;
+
+const UNLESS: [(Unless, &str); 2] = [(Unless::Read, "read"), (Unless::Seen, "seen")];
 
 /// Reads a `SendRequest`. Of one that is too long it keeps enough to be refused.
 pub fn read_batch(bytes: &[u8], routes: &Routes) -> Result<Vec<Message>, ProtobufError> {
@@ -38,11 +42,18 @@ pub fn read_batch(bytes: &[u8], routes: &Routes) -> Result<Vec<Message>, Protobu
 fn read_envelope(bytes: &[u8], routes: &Routes) -> Result<Message, ProtobufError> {
     const NAME: &str = "tidings.v1.Envelope";
     let envelope: v1::Envelope = decode(NAME, bytes)?;
-    if envelope.message.is_empty() && envelope.to.is_empty() {
+    if envelope.message.is_empty() && envelope.to.is_empty() && envelope.targets.is_empty() {
         return Err(ProtobufError::syntax(NAME, "it has neither `message` nor `to`"));
     }
+    let plain = envelope.to.into_iter().map(|address| Ok(address.into()));
+    let translations = envelope.translations.into_iter().map(|(locale, parts)| {
+        let v1::Translation { title, text, html } = parts;
+        (locale, Rendered { title: given(title), text: given(text), html: given(html) })
+    });
     let message = Message {
-        to: envelope.to.into_iter().map(Into::into).collect(),
+        to: plain.chain(envelope.targets.into_iter().map(read_target)).collect::<Result<_, _>>()?,
+        required: envelope.required.then_some(true),
+        translations: (translations.len() > 0).then(|| translations.collect()),
         kind: given(envelope.r#type),
         title: given(envelope.title),
         html: given(envelope.html),
@@ -60,6 +71,34 @@ fn read_envelope(bytes: &[u8], routes: &Routes) -> Result<Message, ProtobufError
         ..Message::default()
     };
     read_into(message, &envelope.message, routes)
+}
+
+fn read_target(target: v1::Target) -> Result<Target, Invalid> {
+    let unless = UNLESS.iter().find(|(_, word)| *word == target.unless).map(|(unless, _)| *unless);
+    if unless.is_none() && !target.unless.is_empty() {
+        return Err(Invalid::new("targets.unless", "must be \"read\" or \"seen\""));
+    }
+    let terms = Terms {
+        recipient: given(target.recipient).map(Into::into),
+        delay: optional("targets.delay", &target.delay)?,
+        unless,
+        digest: optional("targets.digest", &target.digest)?,
+    };
+    let terms = (terms != Terms::default()).then(|| Box::new(terms));
+    Ok(Target { address: target.address.into(), terms })
+}
+
+/// `None` if it has no terms.
+fn write_target(target: &Target) -> Option<v1::Target> {
+    let Terms { recipient, delay, unless, digest } = target.terms.as_deref()?;
+    let unless = UNLESS.iter().find(|(known, _)| Some(*known) == *unless).map(|(_, word)| word);
+    Some(v1::Target {
+        address: target.to_string(),
+        recipient: text(recipient.as_ref()),
+        delay: text(*delay),
+        unless: text(unless),
+        digest: text(*digest),
+    })
 }
 
 /// Reads a `PullRequest`, and returns its queue too.
@@ -112,13 +151,16 @@ pub fn write_delivery(
     to: &Address,
     attempt: u32,
 ) -> Result<v1::Envelope, Damaged> {
-    fn text(value: Option<impl Display>) -> String {
-        value.map(|value| value.to_string()).unwrap_or_default()
-    }
     let message = stored.content()?;
+    let translation = |(locale, Rendered { title, text: body, html })| {
+        (locale, v1::Translation { title: text(title), text: text(body), html: text(html) })
+    };
     Ok(v1::Envelope {
         message: write_message(&stored.head, &message, to, attempt),
-        to: message.to.iter().map(|to| to.to_string()).collect(),
+        to: message.to.iter().filter(|to| to.terms.is_none()).map(|to| to.to_string()).collect(),
+        targets: message.to.iter().filter_map(write_target).collect(),
+        required: message.required.unwrap_or_default(),
+        translations: message.translations.into_iter().flatten().map(translation).collect(),
         r#type: text(message.kind.filter(|kind| type_named(kind).is_none())),
         title: text(message.title),
         html: text(message.html),
@@ -147,6 +189,10 @@ fn decode<M: prost::Message + Default>(name: &str, bytes: &[u8]) -> Result<M, Pr
         return Err(Invalid::too_large(name, "too many entries; split them up").into());
     }
     M::decode(bytes).map_err(|error| ProtobufError::syntax(name, error))
+}
+
+fn text(value: Option<impl Display>) -> String {
+    value.map(|value| value.to_string()).unwrap_or_default()
 }
 
 fn parse<T: FromStr<Err: Display>>(field: &str, text: &str) -> Result<T, Invalid> {
