@@ -20,14 +20,14 @@ mod widget;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::{Method, Uri};
+use axum::http::{Method, StatusCode, Uri};
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use tidings_wire::{ItemEvent, Problem, RemovedEvent};
 use tower_http::cors::{AllowHeaders, Any, CorsLayer};
 use utoipa::OpenApi;
 use utoipa::openapi::security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme};
-use utoipa::openapi::{Content, Ref, ResponseBuilder};
+use utoipa::openapi::{Content, Ref, RefOr, Response, ResponseBuilder, Schema};
 use utoipa_axum::router::OpenApiRouter;
 
 use crate::problem::{Kind, PROBLEM_JSON, Refusal};
@@ -111,7 +111,9 @@ pub fn openapi() -> utoipa::openapi::OpenApi {
         .into_openapi();
     protobuf::describe(&mut api);
     let bearer = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-    api.components.get_or_insert_default().add_security_scheme("key", bearer);
+    let components = api.components.get_or_insert_default();
+    components.add_security_scheme("key", bearer);
+    components.schemas.values_mut().for_each(drop_null_defaults);
     let problem = ResponseBuilder::new()
         .description("An error. `detail` names the cause.")
         .content(PROBLEM_JSON, Content::new(Some(Ref::from_schema_name("Problem"))))
@@ -129,7 +131,31 @@ pub fn openapi() -> utoipa::openapi::OpenApi {
             let scope = auth::name_of(auth::scope_for(&method, route));
             operation.security.get_or_insert(vec![SecurityRequirement::new("key", [scope])]);
             operation.responses.responses.insert("default".to_owned(), problem.clone().into());
+            operation.responses.responses.iter_mut().for_each(describe_by_status);
         }
     }
     api
+}
+
+/// OpenAPI requires a description of each response.
+fn describe_by_status((status, response): (&String, &mut RefOr<Response>)) {
+    if let RefOr::T(response) = response
+        && response.description.is_empty()
+    {
+        let reason = status.parse::<StatusCode>().ok().and_then(|code| code.canonical_reason());
+        response.description = reason.unwrap_or(status).to_owned();
+    }
+}
+
+/// In a patch, null clears a field and a missing one stays, so a generated client must not fill it in.
+fn drop_null_defaults(schema: &mut RefOr<Schema>) {
+    let default = match schema {
+        RefOr::T(Schema::Object(object)) => {
+            object.properties.values_mut().for_each(drop_null_defaults);
+            &mut object.default
+        }
+        RefOr::T(Schema::OneOf(choice)) => &mut choice.default,
+        _ => return,
+    };
+    default.take_if(|value| value.is_null());
 }
