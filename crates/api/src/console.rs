@@ -18,6 +18,7 @@ mod pass;
 mod respond;
 mod send;
 mod show;
+mod suppressions;
 mod sweep;
 
 use std::sync::Arc;
@@ -63,6 +64,7 @@ fn scoped_pages() -> Pages {
         .route("/console/message", get(message::show))
         .route("/console/dead", get(dead::show))
         .route("/console/jobs/{id}", get(sweep::show_job))
+        .route(suppressions::PATH, get(suppressions::show))
         .route("/console/alerts", get(alerts::show));
     let inbox = Pages::new().route("/console/inbox", get(inbox::show));
     let send = Pages::new()
@@ -75,6 +77,7 @@ fn scoped_pages() -> Pages {
         .route("/console/resume-all", post(overview::resume_all))
         .route("/console/sweep", post(sweep::start))
         .route("/console/sweep/confirm", post(sweep::confirm))
+        .route("/console/suppressions/clear", post(suppressions::clear))
         .route("/console/keys", get(keys::show).post(keys::create))
         .route("/console/keys/revoke", post(keys::revoke));
     [(Scope::Read, read), (Scope::Inbox, inbox), (Scope::Send, send), (Scope::Admin, admin)]

@@ -4,6 +4,7 @@ mod backup;
 mod batches;
 mod bench;
 mod check;
+mod correct;
 mod demo;
 mod destinations;
 mod failure;
@@ -21,6 +22,7 @@ mod send;
 mod serve;
 mod services;
 mod status;
+mod suppressions;
 mod sweep;
 mod transfer;
 mod trouble;
@@ -58,6 +60,8 @@ enum Command {
     Status(WithServer<status::ShowStatus>),
     /// Cancel what is left of a message, and take it back from inboxes
     Recall(WithServer<status::Recall>),
+    /// Change what a message says, in every inbox that has it
+    Correct(WithServer<correct::Correct>),
     /// List deliveries, newest first
     Log(WithServer<log::Log>),
     /// List why deliveries are dead, the most frequent cause first
@@ -76,8 +80,10 @@ enum Command {
     Pause(WithServer<destinations::Pause>),
     /// Let a paused destination deliver again
     Resume(WithServer<destinations::Resume>),
-    /// Read or change an inbox: its items, topics and profile
+    /// Read or change an inbox: its items, topics, profile and preferences
     Inbox(WithServer<inbox::Inbox>),
+    /// List the mailboxes that a mail server said do not exist, or clear one
+    Suppressions(WithServer<suppressions::Suppressions>),
     /// Take deliveries from a queue
     Pull(WithServer<queue::PullQueue>),
     /// Answer for pulled deliveries
@@ -149,6 +155,7 @@ impl Cli {
             Command::Send(command) => command.run(config),
             Command::Status(command) => command.run(config),
             Command::Recall(command) => command.run(config),
+            Command::Correct(command) => command.run(config),
             Command::Log(command) => command.run(config),
             Command::Causes(command) => command.run(config),
             Command::Alerts(command) => command.run(config),
@@ -159,6 +166,7 @@ impl Cli {
             Command::Pause(command) => command.run(config),
             Command::Resume(command) => command.run(config),
             Command::Inbox(command) => command.run(config),
+            Command::Suppressions(command) => command.run(config),
             Command::Pull(command) => command.run(config),
             Command::Settle(command) => command.run(config),
             Command::Work(command) => command.run(config),

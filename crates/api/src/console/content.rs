@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tidings_core::shorten;
-use tidings_wire::Attachment;
+use tidings_wire::{Attachment, Rendered};
 
 use super::show::ShowNumber;
 
@@ -50,7 +50,8 @@ impl Field {
             ("binary" | "protobuf", Some(text)) => {
                 (Form::Source, shorten(&text, BASE64_SHOWN).into())
             }
-            ("to" | "cc", _) => (Form::Text, lines(json, |address: String| address)),
+            ("to" | "cc", _) => (Form::Text, lines(json, address)),
+            ("translations", _) => (Form::Source, translations(json)),
             ("attachments", _) => (Form::Text, lines(json, describe)),
             ("timestamp", _) => (Form::Text, json.to_owned()),
             ("data", _) | (_, None) => (Form::Source, json.to_owned()),
@@ -63,6 +64,20 @@ impl Field {
 fn lines<T: serde::de::DeserializeOwned>(json: &str, line: impl Fn(T) -> String) -> String {
     let list: Vec<T> = serde_json::from_str(json).unwrap_or_default();
     list.into_iter().map(line).collect::<Vec<_>>().join("\n")
+}
+
+/// One with terms stays JSON.
+fn address(json: Box<RawValue>) -> String {
+    serde_json::from_str(json.get()).unwrap_or_else(|_| json.to_string())
+}
+
+fn translations(json: &str) -> String {
+    let all: BTreeMap<String, Rendered> = serde_json::from_str(json).unwrap_or_default();
+    let lines = all.into_iter().flat_map(|(locale, Rendered { title, text, html })| {
+        let parts = [("title", title), ("text", text), ("html", html)].into_iter();
+        parts.filter_map(move |(name, part)| Some(format!("{locale} {name}: {}", part?)))
+    });
+    lines.collect::<Vec<_>>().join("\n")
 }
 
 fn describe(Attachment { name, content, .. }: Attachment) -> String {

@@ -4,7 +4,7 @@ use askama::Template;
 use axum::Extension;
 use axum::response::Response;
 use serde::Deserialize;
-use tidings_core::delivery::{Delivery, Hold, State, Status};
+use tidings_core::delivery::{Attempt, Delivery, Hold, Outcome, State, Status};
 use tidings_core::feed::Reach;
 use tidings_core::time::Time;
 use tidings_wire::Received;
@@ -76,6 +76,14 @@ impl MessagePage {
             State::Skipped => format!("It was skipped {ended}."),
             State::Cancelled => format!("It was cancelled {ended}."),
         }
+    }
+}
+
+fn heading(attempt: &Attempt) -> String {
+    match attempt.outcome {
+        Outcome::Skipped => "Skipped".into(),
+        Outcome::Held => "Held".into(),
+        outcome => format!("Attempt {}: {}", attempt.attempt, outcome.in_words()),
     }
 }
 

@@ -28,10 +28,11 @@ pub struct Tab {
     scope: Scope,
 }
 
-static TABS: [Tab; 7] = [
+static TABS: [Tab; 8] = [
     Tab { label: "Overview", path: HOME, scope: Scope::Read },
     Tab { label: "Send log", path: "/console/log", scope: Scope::Read },
     Tab { label: "Dead", path: "/console/dead", scope: Scope::Read },
+    Tab { label: "Suppressed", path: "/console/suppressions", scope: Scope::Read },
     Tab { label: "Inboxes", path: "/console/inbox", scope: Scope::Inbox },
     Tab { label: "Send", path: "/console/send", scope: Scope::Send },
     Tab { label: "Alerts", path: "/console/alerts", scope: Scope::Read },
@@ -91,6 +92,7 @@ fn notice(uri: &Uri) -> Option<String> {
         "nothing" => "No delivery matches any more, so nothing was changed.".into(),
         "recall" => "The message is recalled.".into(),
         "send" => "The message is accepted.".into(),
+        "clear" => "Mail goes to that mailbox again.".into(),
         "revoke" => "The key is revoked.".into(),
         _ => return None,
     })

@@ -19,8 +19,8 @@ pub struct Inbox {
     /// What to do
     #[arg(value_enum, default_value_t)]
     action: Action,
-    /// The items to show, mark or delete, or the topic to subscribe to or leave
-    #[arg(value_name = "ID|TOPIC")]
+    /// The items to show, mark or delete, the topic to subscribe to or leave, or the preferences to set
+    #[arg(value_name = "ID|TOPIC|JSON")]
     targets: Vec<String>,
     /// With `token`: how long it is valid [default: 1h]
     #[arg(long, value_name = "DURATION")]
@@ -57,9 +57,11 @@ enum Action {
     Unsubscribe,
     /// Show the profile, or change it
     Profile,
+    /// Show what is muted and the quiet hours, or replace them with JSON
+    Preferences,
     /// Make a token that opens this inbox alone
     Token,
-    /// Remove the items, profile and subscriptions for good
+    /// Remove the items, profile, preferences and subscriptions for good
     Erase,
 }
 
@@ -80,6 +82,9 @@ impl Run for Inbox {
             (Subscribe, [topic]) => recipient::set_subscribed(session, owner, topic, true).await,
             (Unsubscribe, [topic]) => recipient::set_subscribed(session, owner, topic, false).await,
             (Profile, []) => recipient::profile(session, owner, self.profile).await,
+            (Preferences, []) => recipient::preferences(session, owner).await,
+            (Preferences, [json]) => recipient::set_preferences(session, owner, json).await,
+            (Preferences, _) => bail!("give the preferences as one JSON object, in quotes"),
             (Token, []) => recipient::token(session, owner, self.expires_in).await,
             (Erase, []) if self.yes => recipient::erase(session, owner).await,
             (Erase, []) => bail!("erasing {owner:?} cannot be undone; add --yes to go ahead"),
@@ -98,7 +103,7 @@ impl Inbox {
         let is = |action| self.action == action;
         ensure!(
             is(Action::Profile) || self.profile.is_empty(),
-            "--name, --time-zone and --joined-at go only with `profile`"
+            "--name, --email, --locale, --time-zone and --joined-at go only with `profile`"
         );
         ensure!(
             is(Action::Token) || self.expires_in.is_none(),

@@ -66,6 +66,14 @@ impl Paging {
     }
 }
 
+/// Such as `mail for ana at ana@example.com`.
+pub fn addressee(Delivery { to, recipient, sent_to, .. }: &Delivery) -> String {
+    let part = |word, part: &Option<String>| {
+        part.as_ref().map(|part| format!(" {word} {part}")).unwrap_or_default()
+    };
+    format!("{to}{}{}", part("for", recipient), part("at", sent_to))
+}
+
 impl Row for Delivery {
     const HEADER: &[&str] =
         &["ID", "TO", "STATUS", "ATTEMPTS", "ACCEPTED", "NEXT_ATTEMPT", "LAST_ERROR"];
@@ -73,7 +81,7 @@ impl Row for Delivery {
     fn cells(&self) -> Vec<String> {
         vec![
             self.message_id.clone(),
-            self.to.to_string(),
+            addressee(self),
             if self.recalled { "recalled".to_owned() } else { word(self.status) },
             self.attempts.to_string(),
             self.created_at.to_string(),

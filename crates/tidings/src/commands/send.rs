@@ -1,5 +1,6 @@
 //! `tidings send`.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
@@ -9,7 +10,8 @@ use clap::Args;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 use tidings_client::{
-    Accepted, Address, Attachment, Binary, Image, Message, SenderProfile, Span, Time, Timestamp,
+    Accepted, Attachment, Binary, Image, Message, Rendered, SenderProfile, Span, Target, Time,
+    Timestamp,
 };
 use tidings_core::limits::REQUEST_BYTES_MAX;
 
@@ -34,9 +36,10 @@ pub struct Send {
 #[derive(Args)]
 #[command(next_help_heading = "Message")]
 pub struct Fields {
-    /// Such as inbox:alice or queue:chat. Repeat it for several
-    #[arg(long, value_name = "ADDRESS", required_unless_present_any = ["file", "kind"])]
-    to: Vec<Address>,
+    /// Such as inbox:alice or queue:chat, or JSON such as {"address": "mail", "recipient": "ana"}.
+    /// Repeat it for several
+    #[arg(long, value_name = "ADDRESS", value_parser = target, required_unless_present_any = ["file", "kind"])]
+    to: Vec<Target>,
     /// The same id sent again adds nothing [default: a new one]
     #[arg(long)]
     id: Option<String>,
@@ -64,6 +67,9 @@ pub struct Fields {
     /// An object, whose members the template sees by name
     #[arg(long, value_name = "JSON", value_parser = json::<Box<RawValue>>)]
     vars: Option<Box<RawValue>>,
+    /// The title, text and HTML by language tag, such as {"de": {"title": "Hallo"}}
+    #[arg(long, value_name = "JSON", value_parser = json::<BTreeMap<String, Rendered>>)]
+    translations: Option<BTreeMap<String, Rendered>>,
     /// Where a click on the message leads
     #[arg(long)]
     url: Option<String>,
@@ -121,6 +127,12 @@ pub fn json<T: DeserializeOwned>(text: &str) -> Result<T, String> {
     serde_json::from_str(text).map_err(|error| format!("cannot read it as JSON: {error}"))
 }
 
+fn target(text: &str) -> Result<Target, String> {
+    // A list's pattern, such as `{{ address }}`, starts with a brace too.
+    let is_object = text.strip_prefix('{').is_some_and(|rest| !rest.starts_with(['{', '%']));
+    if is_object { json(text) } else { Ok(text.into()) }
+}
+
 impl Run for Send {
     async fn run(self, session: &Session) -> Result<()> {
         let wait = self.patience.wait;
@@ -159,7 +171,7 @@ impl TryFrom<Fields> for Message {
         let attachments = attachments.collect::<Result<Vec<_>>>()?;
         Ok(Self {
             id: fields.id,
-            to: fields.to.into_iter().map(Into::into).collect(),
+            to: fields.to,
             kind: fields.kind,
             title: fields.title,
             text: fields.text,
@@ -169,6 +181,7 @@ impl TryFrom<Fields> for Message {
             attachments: (!attachments.is_empty()).then_some(attachments),
             template: fields.template,
             vars: fields.vars,
+            translations: fields.translations,
             url: fields.url,
             category: fields.category,
             data: fields.data,

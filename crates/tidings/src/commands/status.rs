@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use clap::Args;
-use tidings_client::{Address, Attempt, Delivery, MessageStatus, Span, Status};
+use tidings_client::{Attempt, Delivery, MessageStatus, Span, Status};
 use tidings_core::claim::check_wait;
 
+use super::log::addressee;
 use super::output::{Row, fields, note, or_dash, table, word};
 use super::{Run, Session};
 
@@ -65,28 +66,31 @@ pub fn note_pending(count: usize, wait: Span) {
     }
 }
 
-fn describe(status: &MessageStatus) -> String {
-    let attempts = status.deliveries.iter().flat_map(|delivery| {
-        delivery.history.iter().map(|attempt| AttemptRow(&delivery.to, attempt))
-    });
+pub fn describe(status: &MessageStatus) -> String {
+    let attempts = status
+        .deliveries
+        .iter()
+        .flat_map(|delivery| delivery.history.iter().map(|attempt| AttemptRow(delivery, attempt)));
+    // The deliveries show the addresses, but not their terms.
+    let has_terms = status.message.to.iter().any(|to| to.terms.is_some());
     let parts = [
-        fields(status, &["to", "deliveries"]),
+        fields(status, if has_terms { &["deliveries"] } else { &["to", "deliveries"] }),
         table(&status.deliveries),
         table(&attempts.collect::<Vec<_>>()),
     ];
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 
-struct AttemptRow<'a>(&'a Address, &'a Attempt);
+struct AttemptRow<'a>(&'a Delivery, &'a Attempt);
 
 impl Row for AttemptRow<'_> {
     const HEADER: &'static [&'static str] =
         &["TO", "ATTEMPT", "ENDED", "OUTCOME", "ANSWER", "ERROR"];
 
     fn cells(&self) -> Vec<String> {
-        let Self(to, attempt) = self;
+        let Self(delivery, attempt) = self;
         vec![
-            to.to_string(),
+            addressee(delivery),
             attempt.attempt.to_string(),
             attempt.at.to_string(),
             word(attempt.outcome),

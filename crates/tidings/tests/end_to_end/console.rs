@@ -3,19 +3,21 @@
 use reqwest::{Method, RequestBuilder, Response, redirect};
 use serde_json::json;
 
+use crate::preferences_api::{mail, mailing};
 use crate::server::{KEY, Server};
 
-const PAGES: [(&str, &str); 8] = [
+const PAGES: [(&str, &str); 9] = [
     ("/console/log", "read"),
     ("/console/message?id=m", "read"),
     ("/console/dead", "read"),
     ("/console/jobs/1", "read"),
     ("/console/alerts", "read"),
+    ("/console/suppressions", "read"),
     ("/console/inbox?recipient=ana", "inbox"),
     ("/console/send", "send"),
     ("/console/keys", "admin"),
 ];
-const FORMS: [(&str, &str); 10] = [
+const FORMS: [(&str, &str); 11] = [
     ("/console/send", "send"),
     ("/console/send/edit", "send"),
     ("/console/send/preview", "send"),
@@ -26,6 +28,7 @@ const FORMS: [(&str, &str); 10] = [
     ("/console/sweep/confirm", "admin"),
     ("/console/keys", "admin"),
     ("/console/keys/revoke", "admin"),
+    ("/console/suppressions/clear", "admin"),
 ];
 
 #[derive(Clone)]
@@ -190,4 +193,48 @@ async fn a_login_sets_a_guarded_cookie_and_leads_only_into_the_console() {
     let policy = header(&page, "content-security-policy");
     assert!(policy.contains("default-src 'none'") && policy.contains("frame-ancestors 'none'"));
     assert_eq!(header(&page, "cache-control"), "no-store");
+}
+
+#[tokio::test]
+async fn a_suppressed_mailbox_is_found_by_its_start_and_cleared() {
+    let (server, _mock) = mailing().await;
+    for user in ["gone1", "gone2", "gone3"] {
+        mail(&server, user, user).await;
+    }
+    let browser = Browser::logged_in(&server, KEY).await;
+    let page = browser.get("/console/suppressions?search=Gone2").await.text().await.unwrap();
+    assert!(page.contains("gone2@") && !page.contains("gone1@") && !page.contains("gone3@"));
+    assert!(page.contains("no such") && !page.contains("<b>user"));
+    browser.post("/console/suppressions/clear", "mailbox=gone2%40example.com").await;
+    let page = browser.get("/console/suppressions").await.text().await.unwrap();
+    assert!(page.contains("gone1@") && !page.contains("gone2@") && page.contains("gone3@"));
+}
+
+#[tokio::test]
+async fn the_pages_show_whom_a_mail_was_for_and_why_it_was_skipped() {
+    let (server, _mock) = mailing().await;
+    crate::cli::text(&server, "inbox ana profile --email ana@example.com --locale de-AT");
+    crate::cli::text(&server, "inbox bo profile --email bo@example.com");
+    crate::cli::text(&server, r#"inbox bo preferences '{"muted": [{"category": "news"}]}'"#);
+    let to = ["ana", "bo"].map(|name| json!({"address": "mail", "recipient": name}));
+    let german = json!({"de": {"text": "Hallo"}});
+    server
+        .send(
+            json!({"id": "m", "to": to, "text": "Hi", "category": "news", "translations": german}),
+        )
+        .await;
+    server.ended("m").await;
+    let browser = Browser::logged_in(&server, KEY).await;
+    for (path, words) in [
+        (
+            "message?id=m",
+            &["ana@example.com", "Skipped", "has muted", "de text: Hallo", "recipient"][..],
+        ),
+        ("log", &["ana@example.com", "</span> bo", "has muted"]),
+        ("inbox?recipient=ana", &["ana@example.com", "de-AT"]),
+        ("inbox?recipient=bo", &["muted <b>news"]),
+    ] {
+        let page = browser.get(&format!("/console/{path}")).await.text().await.unwrap();
+        words.iter().for_each(|word| assert!(page.contains(word), "{word} is not in {page}"));
+    }
 }

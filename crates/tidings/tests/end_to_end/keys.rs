@@ -19,7 +19,13 @@ use crate::grpc::call;
 use crate::protobuf::hello;
 use crate::server::{Answer, KEY, Process, Server, answer, files_under};
 
-const OPEN: [&str; 3] = ["GET /healthz", "GET /readyz", "GET /widget.js"];
+const OPEN: [&str; 5] = [
+    "GET /healthz",
+    "GET /readyz",
+    "GET /widget.js",
+    "GET /unsubscribe/token",
+    "POST /unsubscribe/token",
+];
 
 /// Every other call in the OpenAPI file, under the scope that it needs.
 const KEYED: [(Scope, &[&str]); 5] = [
@@ -28,6 +34,7 @@ const KEYED: [(Scope, &[&str]); 5] = [
         &[
             "POST /v1/messages",
             "POST /v1/batches",
+            "PATCH /v1/messages/id",
             "DELETE /v1/messages/id",
             "POST /v1/templates/name/preview",
         ],
@@ -46,6 +53,9 @@ const KEYED: [(Scope, &[&str]); 5] = [
             "POST /v1/inboxes/recipient/token",
             "GET /v1/inboxes/recipient/profile",
             "PATCH /v1/inboxes/recipient/profile",
+            "GET /v1/inboxes/recipient/preferences",
+            "PUT /v1/inboxes/recipient/preferences",
+            "GET /v1/inboxes/recipient/preferences/choices",
             "GET /v1/inboxes/recipient/topics",
             "PUT /v1/inboxes/recipient/topics/topic",
             "DELETE /v1/inboxes/recipient/topics/topic",
@@ -62,6 +72,7 @@ const KEYED: [(Scope, &[&str]); 5] = [
             "GET /v1/destinations",
             "GET /v1/services",
             "GET /v1/alerts",
+            "GET /v1/suppressions",
             "GET /metrics",
         ],
     ),
@@ -73,6 +84,7 @@ const KEYED: [(Scope, &[&str]); 5] = [
             "POST /v1/destinations/name/pause",
             "POST /v1/destinations/name/resume",
             "POST /v1/destinations/resume",
+            "DELETE /v1/suppressions/mailbox",
             "GET /v1/keys",
             "POST /v1/keys",
             "DELETE /v1/keys/name",

@@ -44,6 +44,7 @@ mod outbox_and_kafka;
 mod people;
 mod people_leaving;
 mod people_setup;
+mod preferences_api;
 mod protobuf;
 mod queues;
 mod rabbitmq_in;

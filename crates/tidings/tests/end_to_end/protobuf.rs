@@ -321,3 +321,41 @@ async fn the_bytes_go_from_one_broker_queue_to_another_unchanged() {
     assert_eq!(peer.take(&to, 1).await[0].data, video("STORAGE", 0));
     assert_eq!(server.logged("destination=source:in").await.len(), 1);
 }
+
+#[tokio::test]
+async fn an_envelope_carries_terms_translations_and_required_both_ways() {
+    let (server, _mock) = crate::preferences_api::mailing().await;
+    let target = v1::Target {
+        address: "mail".into(),
+        recipient: "ana".into(),
+        delay: "15m".into(),
+        unless: "seen".into(),
+        digest: "10m".into(),
+    };
+    let german = v1::Translation { text: "Hallo".into(), ..Default::default() };
+    let sent = v1::Envelope {
+        message: hello("m").encode_to_vec(),
+        to: vec!["queue:chat".into(), "inbox:ana".into()],
+        targets: vec![target.clone()],
+        translations: [("de".into(), german)].into(),
+        ..Default::default()
+    };
+    let send = |envelope| {
+        server.protobuf("/v1/batches", v1::SendRequest { messages: vec![envelope] }.encode_to_vec())
+    };
+    let targets = vec![v1::Target { unless: "opened".into(), ..target.clone() }];
+    let refused = answer(send(v1::Envelope { targets, ..sent.clone() })).await;
+    refused.assert_problem(422, &["targets.unless"]);
+
+    decoded::<v1::SendResponse>(send(sent.clone())).await;
+    assert_eq!(server.take_protobuf().await.envelope.as_ref(), Some(&sent));
+    assert_eq!(
+        server.get("/v1/messages/m").await.ok()["to"][2],
+        json!({"address": "mail", "recipient": "ana", "delay": "15m", "unless": "seen", "digest": "10m"})
+    );
+
+    let (message, targets) = (hello("urgent").encode_to_vec(), Vec::new());
+    decoded::<v1::SendResponse>(send(v1::Envelope { message, targets, required: true, ..sent }))
+        .await;
+    assert!(server.take_protobuf().await.envelope.unwrap().required);
+}

@@ -17,17 +17,20 @@ const ALLOW_ORIGIN: &str = "access-control-allow-origin";
 const ORIGIN: &str = "https://app.example.com";
 
 /// The calls under an inbox that its token opens.
-const OWN_CALLS: [(Method, &str); 7] = [
+const OWN_CALLS: [(Method, &str); 10] = [
     (Method::GET, "items"),
     (Method::GET, "items/id"),
     (Method::GET, "counts"),
     (Method::GET, "stream"),
     (Method::POST, "poll"),
     (Method::POST, "mark"),
+    (Method::GET, "preferences"),
+    (Method::PUT, "preferences"),
+    (Method::GET, "preferences/choices"),
     (Method::DELETE, "items/id"),
 ];
 
-fn own_calls(recipient: &str) -> [(Method, String); 7] {
+fn own_calls(recipient: &str) -> [(Method, String); 10] {
     OWN_CALLS.map(|(method, path)| (method, format!("/v1/inboxes/{recipient}/{path}")))
 }
 

@@ -1,12 +1,11 @@
-//! The actions of `tidings inbox` that concern its owner: topics, profile, token and erasure.
-
-use std::str::FromStr;
+//! The actions of `tidings inbox` that concern its owner: topics, profile, preferences and the like.
 
 use anyhow::{Context, Result};
 use clap::Args;
-use tidings_client::{JobStatus, List, ProfilePatch, Span};
+use tidings_client::{JobStatus, List, Preferences, ProfilePatch, Span, from_json};
 
 use crate::commands::Session;
+use crate::commands::correct::change;
 use crate::commands::output::{escape, fields, note, table};
 
 #[derive(Args)]
@@ -38,18 +37,13 @@ impl ProfileFlags {
 
     fn patch(self) -> Result<ProfilePatch> {
         Ok(ProfilePatch {
-            name: change(self.name)?,
-            email: change(self.email)?,
-            locale: change(self.locale)?,
-            time_zone: change(self.time_zone)?,
-            joined_at: change(self.joined_at).context("--joined-at")?,
+            name: change(self.name, str::parse)?,
+            email: change(self.email, str::parse)?,
+            locale: change(self.locale, str::parse)?,
+            time_zone: change(self.time_zone, str::parse)?,
+            joined_at: change(self.joined_at, str::parse).context("--joined-at")?,
         })
     }
-}
-
-/// No flag leaves a field as it is, and an empty one clears it.
-fn change<T: FromStr>(flag: Option<String>) -> Result<Option<Option<T>>, T::Err> {
-    flag.map(|text| (!text.is_empty()).then(|| text.parse()).transpose()).transpose()
 }
 
 pub async fn profile(session: &Session, recipient: &str, flags: ProfileFlags) -> Result<()> {
@@ -59,6 +53,19 @@ pub async fn profile(session: &Session, recipient: &str, flags: ProfileFlags) ->
         session.client.patch_profile(recipient, &flags.patch()?).await?
     };
     session.show(&profile, |profile| fields(profile, &[]))
+}
+
+pub async fn preferences(session: &Session, recipient: &str) -> Result<()> {
+    show_preferences(session, &session.client.preferences(recipient).await?)
+}
+
+pub async fn set_preferences(session: &Session, recipient: &str, json: &str) -> Result<()> {
+    let preferences = from_json(json.as_bytes())?;
+    show_preferences(session, &session.client.set_preferences(recipient, &preferences).await?)
+}
+
+fn show_preferences(session: &Session, preferences: &Preferences) -> Result<()> {
+    session.show(preferences, |preferences| fields(preferences, &[]))
 }
 
 pub async fn topics(session: &Session, recipient: &str) -> Result<()> {

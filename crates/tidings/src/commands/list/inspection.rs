@@ -74,7 +74,9 @@ impl<'a> Inspection<'a> {
             } else if !self.outlets.is_empty() {
                 return Err(unknown("to", to.destination()));
             } else if self.for_mail.iter().any(|name| name == to.destination()) {
-                check_mailbox("to", to.place().unwrap_or_default())?;
+                if to.place().is_some() || to.recipient().is_none() {
+                    check_mailbox("to", to.place().unwrap_or_default())?;
+                }
                 message.cc.iter().try_for_each(|mailbox| check_mailbox("cc", mailbox))?;
                 message
                     .reply_to

@@ -29,10 +29,20 @@ fn edit_texts(
     message: &mut Message,
     mut edit: impl FnMut(&str, &mut String) -> Result<()>,
 ) -> Result<()> {
-    for address in message.to.iter_mut().map(|to| &mut to.address) {
-        let mut text = address.to_string();
-        edit("--to", &mut text)?;
-        *address = text.into();
+    for to in &mut message.to {
+        let mut edited = |text: &str| {
+            let mut text = text.to_owned();
+            edit("--to", &mut text).map(|()| text)
+        };
+        to.address = edited(to.address.as_str())?.into();
+        if let Some(recipient) = to.terms.as_mut().and_then(|terms| terms.recipient.as_mut()) {
+            *recipient = edited(recipient)?.into();
+        }
+    }
+    for parts in message.translations.iter_mut().flat_map(BTreeMap::values_mut) {
+        let mut texts = parts.title.iter_mut().chain(&mut parts.text);
+        texts.try_for_each(|text| edit("--translations", text))?;
+        parts.html.iter_mut().try_for_each(|html| edit("--html", html))?;
     }
     message.cc.iter_mut().try_for_each(|mailbox| edit("--cc", mailbox))?;
     let texts = [
