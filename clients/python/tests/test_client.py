@@ -64,6 +64,15 @@ class ClientTest(unittest.TestCase):
         delivery = self.tidings.status(id)["deliveries"][0]
         return delivery["status"], delivery["attempts"]
 
+    def test_an_item_follows_the_profile_the_preferences_and_a_correction(self) -> None:
+        inbox = self.tidings.inbox("ana")
+        self.assertEqual(inbox.update_profile(locale="de"), inbox.profile())
+        self.assertEqual(inbox.set_preferences(muted=[{"category": "ads"}]), inbox.preferences())
+        self.tidings.send(to="inbox:ana", category="ads")
+        self.tidings.send(id="m", to=[{"address": "inbox:ana"}], title="Soon")
+        self.tidings.correct("m", title="Here", translations={"de": {"title": "Da"}})
+        self.assertEqual([item.get("title") for item in inbox.items()], ["Da"])
+
     def test_a_repeat_is_a_duplicate_and_a_change_is_a_typed_error(self) -> None:
         self.assertFalse(self.tidings.send(id="a/b ?é", to="queue:q", data=2**70)["duplicate"])
         self.assertTrue(self.tidings.send(id="a/b ?é", to="queue:q", data=2**70)["duplicate"])

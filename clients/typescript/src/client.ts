@@ -1,6 +1,6 @@
 import { type Connection, Http, segment } from "./http.js";
 import { Inbox } from "./inbox.js";
-import type { Accepted, BatchResults, Message, MessageStatus } from "./wire.js";
+import type { Accepted, BatchResults, Correction, Message, MessageStatus } from "./wire.js";
 import { Worker, type WorkerOptions } from "./worker.js";
 
 /** An id made before the first try lets the server recognise a repeat. */
@@ -28,6 +28,11 @@ export class Tidings {
   /** A message, with the state of each of its deliveries. */
   async status(id: string): Promise<MessageStatus> {
     return this.#http.call("GET", `/messages/${segment(id)}`);
+  }
+
+  /** Changes what a message says, in every inbox that has it. `null` clears a field. */
+  async correct(id: string, correction: Correction): Promise<MessageStatus> {
+    return this.#http.call("PATCH", `/messages/${segment(id)}`, correction);
   }
 
   inbox(recipient: string): Inbox {

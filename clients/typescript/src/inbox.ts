@@ -1,5 +1,16 @@
 import { type Http, segment } from "./http.js";
-import type { Counts, InboxPage, InboxToken, Item, Mark, Polled, WithCounts } from "./wire.js";
+import type {
+  Counts,
+  InboxPage,
+  InboxToken,
+  Item,
+  Mark,
+  Polled,
+  Preferences,
+  Profile,
+  ProfilePatch,
+  WithCounts,
+} from "./wire.js";
 
 export interface ItemFilter {
   /** The size of a page. */
@@ -66,6 +77,24 @@ export class Inbox {
 
   async unsubscribe(topic: string): Promise<string[]> {
     return this.#topics("DELETE", `/${segment(topic)}`);
+  }
+
+  profile(): Promise<Profile> {
+    return this.#call("GET", "/profile");
+  }
+
+  /** Changes the fields that are given. `null` clears one. */
+  updateProfile(patch: ProfilePatch): Promise<Profile> {
+    return this.#call("PATCH", "/profile", patch);
+  }
+
+  preferences(): Promise<Preferences> {
+    return this.#call("GET", "/preferences");
+  }
+
+  /** Replaces them all. */
+  setPreferences(preferences: Preferences): Promise<Preferences> {
+    return this.#call("PUT", "/preferences", preferences);
   }
 
   /** Asks the server for a token that opens only this inbox. */

@@ -37,7 +37,7 @@ export interface components {
         };
         /** @description One try, as the send log shows it. */
         Attempt: {
-            /** @description What the far side said when it took the message. */
+            /** @description What the far side said when it took the message, or why it is held. */
             answer?: string | null;
             /** @description When it ended. */
             at: components["schemas"]["Time"];
@@ -77,6 +77,23 @@ export interface components {
             example_id: string;
             last_died_at: components["schemas"]["Time"];
         };
+        Choices: {
+            /** @description `inbox`, and then each destination that sends mail. */
+            destinations: string[];
+        };
+        /** @description A field that is left out stays as it is, and `null` clears one. */
+        Correction: {
+            data?: unknown;
+            html?: string | null;
+            image?: components["schemas"]["Image"] | null;
+            text?: string | null;
+            title?: string | null;
+            /** @description Of the parts that are corrected. Their earlier translations are dropped either way. */
+            translations?: {
+                [key: string]: components["schemas"]["Rendered"];
+            } | null;
+            url?: string | null;
+        };
         /** @description Of the items that are not archived. */
         Counts: {
             /** Format: int64 */
@@ -98,11 +115,16 @@ export interface components {
             erased: boolean;
             /** @description The last 50 attempts, oldest first. */
             history: components["schemas"]["Attempt"][];
+            /** @description Of one that was skipped, the reason. */
             last_error?: string | null;
             message_id: string;
             next_attempt_at?: components["schemas"]["Time"] | null;
             /** @description It was delivered, and then taken back. */
             recalled: boolean;
+            /** @description The one that its address names, if it was given as an object. */
+            recipient?: string | null;
+            /** @description The mailbox that the recipient's profile gave. */
+            sent_to?: string | null;
             status: components["schemas"]["Status"];
             to: components["schemas"]["Address"];
             updated_at: components["schemas"]["Time"];
@@ -336,6 +358,8 @@ export interface components {
             remove_after?: components["schemas"]["Span"] | null;
             /** @description For e-mail. */
             reply_to?: string | null;
+            /** @description It goes out whatever the recipient has muted, and during quiet hours: for a password reset, say. */
+            required?: boolean | null;
             send_at?: components["schemas"]["Time"] | null;
             sender?: components["schemas"]["Sender"] | null;
             /** @description The sending service's name. */
@@ -346,10 +370,41 @@ export interface components {
             timestamp?: components["schemas"]["Timestamp"] | null;
             title?: string | null;
             /** @description One address, or a list of up to 1,000. Required, except in a heartbeat. */
-            to?: string | string[];
+            to?: (string | {
+                /** @description Such as `inbox:alice`, `broadcast`, `topic:ops` or `queue:chat`. */
+                address: string;
+                /** @description This long after the message is due. */
+                delay?: string | null;
+                /** @description Gathers what comes for this recipient and category in that time into one mail. */
+                digest?: string | null;
+                /** @description Whose preferences and language hold. A mail with no mailbox goes to the one in their profile. */
+                recipient?: string | null;
+                /** @description Skipped if by then the recipient has read, or seen, the message in their inbox. */
+                unless?: ("read" | "seen") | null;
+            }) | (string | {
+                /** @description Such as `inbox:alice`, `broadcast`, `topic:ops` or `queue:chat`. */
+                address: string;
+                /** @description This long after the message is due. */
+                delay?: string | null;
+                /** @description Gathers what comes for this recipient and category in that time into one mail. */
+                digest?: string | null;
+                /** @description Whose preferences and language hold. A mail with no mailbox goes to the one in their profile. */
+                recipient?: string | null;
+                /** @description Skipped if by then the recipient has read, or seen, the message in their inbox. */
+                unless?: ("read" | "seen") | null;
+            })[];
+            /** @description By language tag, for recipients whose profile has that `locale`. A template fills these in too. */
+            translations?: {
+                [key: string]: components["schemas"]["Rendered"];
+            } | null;
             ttl?: components["schemas"]["Span"] | null;
             /** @description `text`, `binary`, `event`, `image`, `heartbeat`, or a name of your own. Follows the content if missing. */
             type?: string | null;
+            /**
+             * @description A text of 16 bytes or more that each mail has its own unsubscribe link in place of. A template's
+             *     `unsubscribe_url` sets it.
+             */
+            unsubscribe_placeholder?: string | null;
             /** @description Where a click on the message leads. */
             url?: string | null;
             /** @description What the template sees by name, besides `data`. It is not kept. */
@@ -371,6 +426,12 @@ export interface components {
              */
             read?: number | null;
         };
+        /** @description A part that is missing means all. */
+        Mute: {
+            category?: string | null;
+            /** @description `inbox`, which covers broadcasts and topics too, or a configured destination. */
+            destination?: string | null;
+        };
         NewKey: {
             created_at: components["schemas"]["Time"];
             /** @description The secret. It is shown this once. */
@@ -379,7 +440,7 @@ export interface components {
             scopes: components["schemas"]["Scope"][];
         };
         /** @enum {string} */
-        Outcome: "delivered" | "failed" | "rejected" | "lease_expired" | "down";
+        Outcome: "delivered" | "failed" | "rejected" | "lease_expired" | "down" | "skipped" | "held";
         Page_Delivery: {
             items: {
                 /**
@@ -392,14 +453,29 @@ export interface components {
                 erased: boolean;
                 /** @description The last 50 attempts, oldest first. */
                 history: components["schemas"]["Attempt"][];
+                /** @description Of one that was skipped, the reason. */
                 last_error?: string | null;
                 message_id: string;
                 next_attempt_at?: components["schemas"]["Time"] | null;
                 /** @description It was delivered, and then taken back. */
                 recalled: boolean;
+                /** @description The one that its address names, if it was given as an object. */
+                recipient?: string | null;
+                /** @description The mailbox that the recipient's profile gave. */
+                sent_to?: string | null;
                 status: components["schemas"]["Status"];
                 to: components["schemas"]["Address"];
                 updated_at: components["schemas"]["Time"];
+            }[];
+            /** @description The `cursor` for the next page. Null at the end. */
+            next?: string | null;
+        };
+        Page_Suppression: {
+            items: {
+                mailbox: string;
+                /** @description The server's words. */
+                reason: string;
+                since: components["schemas"]["Time"];
             }[];
             /** @description The `cursor` for the next page. Null at the end. */
             next?: string | null;
@@ -409,9 +485,16 @@ export interface components {
             /** @description Oldest first. */
             items: components["schemas"]["Item"][];
         };
+        Preferences: {
+            /** @default [] */
+            muted: components["schemas"]["Mute"][];
+            quiet_hours?: components["schemas"]["QuietHours"] | null;
+        };
         /** @description What a message would give its template. */
         Preview: {
             data?: unknown;
+            /** @description As a profile's. */
+            locale?: string | null;
             vars?: Record<string, unknown> | null;
         };
         /** @description An error, as RFC 9457 has it. */
@@ -425,21 +508,22 @@ export interface components {
             type: string;
         };
         Profile: {
+            email?: string | null;
             joined_at?: components["schemas"]["Time"] | null;
+            locale?: string | null;
             name?: string | null;
             time_zone?: string | null;
         };
         /** @description A field that is left out stays as it is, and `null` clears one. */
         ProfilePatch: {
-            /** @default null */
-            joined_at: components["schemas"]["Time"] | null;
-            /** @default null */
-            name: string | null;
-            /**
-             * @description Such as `Asia/Shanghai`.
-             * @default null
-             */
-            time_zone: string | null;
+            /** @description Where a mail goes whose address names this recipient and no mailbox. */
+            email?: string | null;
+            joined_at?: components["schemas"]["Time"] | null;
+            /** @description Such as `zh-TW`. Chooses among a message's translations. */
+            locale?: string | null;
+            name?: string | null;
+            /** @description Such as `Asia/Shanghai`. */
+            time_zone?: string | null;
         };
         Pull: {
             lease?: components["schemas"]["Span"] | null;
@@ -452,6 +536,14 @@ export interface components {
         Pulled: {
             /** @description Oldest timestamp first. */
             deliveries: components["schemas"]["Leased"][];
+        };
+        /** @description Mail waits from `from` until `to`. */
+        QuietHours: {
+            /** @description Such as `22:00`. */
+            from: string;
+            /** @description Default: the profile's, or else UTC. */
+            time_zone?: string | null;
+            to: string;
         };
         /** @description A message as Tidings holds it: what was sent, with `id`, `type` and `timestamp` filled in. */
         Received: {
@@ -472,6 +564,7 @@ export interface components {
             protobuf?: components["schemas"]["Binary"] | null;
             remove_after?: components["schemas"]["Span"] | null;
             reply_to?: string | null;
+            required?: boolean | null;
             send_at?: components["schemas"]["Time"] | null;
             sender?: components["schemas"]["Sender"] | null;
             service?: string | null;
@@ -484,9 +577,15 @@ export interface components {
              */
             timestamp: number;
             title?: string | null;
-            to: components["schemas"]["Address"][];
+            to: components["schemas"]["Target"][];
+            /** @description By language tag. */
+            translations?: {
+                [key: string]: components["schemas"]["Rendered"];
+            } | null;
             ttl?: components["schemas"]["Span"] | null;
             type: string;
+            /** @description Each mail has its own unsubscribe link in place of this text. */
+            unsubscribe_placeholder?: string | null;
             url?: string | null;
         };
         /** @description The data of the stream's event `removed`. */
@@ -494,7 +593,7 @@ export interface components {
             counts: components["schemas"]["Counts"];
             id: string;
         };
-        /** @description The parts that a template has, filled in. */
+        /** @description What a person reads, in one language. */
         Rendered: {
             html?: string | null;
             text?: string | null;
@@ -563,6 +662,25 @@ export interface components {
          * @enum {string}
          */
         Status: "pending" | "delivered" | "dead" | "expired" | "cancelled" | "skipped";
+        /** @description A mailbox that a mail server said does not exist. Mail to it is skipped, unless it is `required`. */
+        Suppression: {
+            mailbox: string;
+            /** @description The server's words. */
+            reason: string;
+            since: components["schemas"]["Time"];
+        };
+        Target: string | {
+            /** @description Such as `inbox:alice`, `broadcast`, `topic:ops` or `queue:chat`. */
+            address: string;
+            /** @description This long after the message is due. */
+            delay?: string | null;
+            /** @description Gathers what comes for this recipient and category in that time into one mail. */
+            digest?: string | null;
+            /** @description Whose preferences and language hold. A mail with no mailbox goes to the one in their profile. */
+            recipient?: string | null;
+            /** @description Skipped if by then the recipient has read, or seen, the message in their inbox. */
+            unless?: ("read" | "seen") | null;
+        };
         /** @description RFC 3339. Requests may also give integer milliseconds. */
         Time: string | number;
         /** @description Integer milliseconds. Requests may also give RFC 3339. */
@@ -594,6 +712,8 @@ export type BatchResults = components['schemas']['BatchResults'];
 export type Binary = components['schemas']['Binary'];
 export type Cancelled = components['schemas']['Cancelled'];
 export type Cause = components['schemas']['Cause'];
+export type Choices = components['schemas']['Choices'];
+export type Correction = components['schemas']['Correction'];
 export type Counts = components['schemas']['Counts'];
 export type Delivery = components['schemas']['Delivery'];
 export type Destination = components['schemas']['Destination'];
@@ -619,16 +739,20 @@ export type ListString = components['schemas']['List_String'];
 export type Mark = components['schemas']['Mark'];
 export type Message = components['schemas']['Message'];
 export type MessageStatus = components['schemas']['MessageStatus'];
+export type Mute = components['schemas']['Mute'];
 export type NewKey = components['schemas']['NewKey'];
 export type Outcome = components['schemas']['Outcome'];
 export type PageDelivery = components['schemas']['Page_Delivery'];
+export type PageSuppression = components['schemas']['Page_Suppression'];
 export type Polled = components['schemas']['Polled'];
+export type Preferences = components['schemas']['Preferences'];
 export type Preview = components['schemas']['Preview'];
 export type Problem = components['schemas']['Problem'];
 export type Profile = components['schemas']['Profile'];
 export type ProfilePatch = components['schemas']['ProfilePatch'];
 export type Pull = components['schemas']['Pull'];
 export type Pulled = components['schemas']['Pulled'];
+export type QuietHours = components['schemas']['QuietHours'];
 export type Received = components['schemas']['Received'];
 export type RemovedEvent = components['schemas']['RemovedEvent'];
 export type Rendered = components['schemas']['Rendered'];
@@ -642,6 +766,8 @@ export type Settled = components['schemas']['Settled'];
 export type Span = components['schemas']['Span'];
 export type Started = components['schemas']['Started'];
 export type Status = components['schemas']['Status'];
+export type Suppression = components['schemas']['Suppression'];
+export type Target = components['schemas']['Target'];
 export type Time = components['schemas']['Time'];
 export type Timestamp = components['schemas']['Timestamp'];
 export type Token = components['schemas']['Token'];

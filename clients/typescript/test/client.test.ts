@@ -197,3 +197,15 @@ test("a worker with a wrong key throws", async () => {
   const worker = new Tidings({ url, key: "wrong" }).worker("q").on(null, () => {});
   await assert.rejects(work(worker), { status: 401 });
 });
+
+test("an item follows the profile, the preferences and a correction", async () => {
+  const inbox = tidings.inbox("ana");
+  assert.deepEqual(await inbox.updateProfile({ locale: "de" }), await inbox.profile());
+  const preferences = await inbox.setPreferences({ muted: [{ category: "ads" }] });
+  assert.deepEqual(await inbox.preferences(), preferences);
+  await tidings.send({ to: "inbox:ana", category: "ads" });
+  await tidings.send({ id: "m", to: [{ address: "inbox:ana" }], title: "Soon" });
+  await tidings.correct("m", { title: "Here", translations: { de: { title: "Da" } } });
+  const titles = (await inbox.page()).items.map((item) => item.title);
+  assert.deepEqual(titles, ["Da"]);
+});

@@ -5,7 +5,7 @@ from uuid import uuid4
 from ._http import Http, segment
 from ._inbox import Inbox
 from ._worker import Worker
-from .wire import Accepted, Message, MessageStatus
+from .wire import Accepted, Correction, Message, MessageStatus
 
 
 def _with_id(message: Message) -> dict[str, object]:
@@ -35,6 +35,10 @@ class Tidings:
     def status(self, id: str) -> MessageStatus:
         """A message, with the state of each of its deliveries."""
         return cast(MessageStatus, self._http.call("GET", f"/messages/{segment(id)}"))
+
+    def correct(self, id: str, **correction: Unpack[Correction]) -> MessageStatus:
+        """Changes what a message says, in every inbox that has it. `None` clears a field."""
+        return cast(MessageStatus, self._http.call("PATCH", f"/messages/{segment(id)}", correction))
 
     def inbox(self, recipient: str) -> Inbox:
         return Inbox(self._http, recipient)

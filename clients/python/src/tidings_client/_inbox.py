@@ -3,7 +3,17 @@ from typing import Any, TypedDict, Unpack, cast
 from urllib.parse import urlencode
 
 from ._http import Http, segment
-from .wire import Counts, InboxPage, InboxToken, Item, Mark, Polled
+from .wire import (
+    Counts,
+    InboxPage,
+    InboxToken,
+    Item,
+    Mark,
+    Polled,
+    Preferences,
+    Profile,
+    ProfilePatch,
+)
 
 
 class ItemFilter(TypedDict, total=False):
@@ -61,6 +71,20 @@ class Inbox:
 
     def unsubscribe(self, topic: str) -> list[str]:
         return self._topics("DELETE", f"/{segment(topic)}")
+
+    def profile(self) -> Profile:
+        return cast(Profile, self._call("GET", "/profile"))
+
+    def update_profile(self, **patch: Unpack[ProfilePatch]) -> Profile:
+        """Changes the fields that are given. `None` clears one."""
+        return cast(Profile, self._call("PATCH", "/profile", patch))
+
+    def preferences(self) -> Preferences:
+        return cast(Preferences, self._call("GET", "/preferences"))
+
+    def set_preferences(self, **preferences: Unpack[Preferences]) -> Preferences:
+        """Replaces them all."""
+        return cast(Preferences, self._call("PUT", "/preferences", preferences))
 
     def token(self, expires_in: int = 3600) -> InboxToken:
         """Asks the server for a token that opens only this inbox, for `expires_in` seconds."""

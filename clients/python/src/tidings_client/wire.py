@@ -48,6 +48,13 @@ class Cancelled(TypedDict):
     cancelled: int
 
 
+class Choices(TypedDict):
+    destinations: list[str]
+    """
+    `inbox`, and then each destination that sends mail.
+    """
+
+
 class Counts(TypedDict):
     """
     Of the items that are not archived.
@@ -124,7 +131,71 @@ class Mark(TypedDict):
     """
 
 
-Outcome: TypeAlias = Literal["delivered", "failed", "rejected", "lease_expired", "down"]
+class To(TypedDict):
+    """
+    One address, or a list of up to 1,000. Required, except in a heartbeat.
+    """
+
+    address: str
+    """
+    Such as `inbox:alice`, `broadcast`, `topic:ops` or `queue:chat`.
+    """
+    delay: NotRequired[str | None]
+    """
+    This long after the message is due.
+    """
+    digest: NotRequired[str | None]
+    """
+    Gathers what comes for this recipient and category in that time into one mail.
+    """
+    recipient: NotRequired[str | None]
+    """
+    Whose preferences and language hold. A mail with no mailbox goes to the one in their profile.
+    """
+    unless: NotRequired[Literal["read", "seen"] | None]
+    """
+    Skipped if by then the recipient has read, or seen, the message in their inbox.
+    """
+
+
+class To1(TypedDict):
+    address: str
+    """
+    Such as `inbox:alice`, `broadcast`, `topic:ops` or `queue:chat`.
+    """
+    delay: NotRequired[str | None]
+    """
+    This long after the message is due.
+    """
+    digest: NotRequired[str | None]
+    """
+    Gathers what comes for this recipient and category in that time into one mail.
+    """
+    recipient: NotRequired[str | None]
+    """
+    Whose preferences and language hold. A mail with no mailbox goes to the one in their profile.
+    """
+    unless: NotRequired[Literal["read", "seen"] | None]
+    """
+    Skipped if by then the recipient has read, or seen, the message in their inbox.
+    """
+
+
+class Mute(TypedDict):
+    """
+    A part that is missing means all.
+    """
+
+    category: NotRequired[str | None]
+    destination: NotRequired[str | None]
+    """
+    `inbox`, which covers broadcasts and topics too, or a configured destination.
+    """
+
+
+Outcome: TypeAlias = Literal[
+    "delivered", "failed", "rejected", "lease_expired", "down", "skipped", "held"
+]
 
 
 class Preview(TypedDict):
@@ -133,6 +204,10 @@ class Preview(TypedDict):
     """
 
     data: NotRequired[Any]
+    locale: NotRequired[str | None]
+    """
+    As a profile's.
+    """
     vars: NotRequired[dict[str, Any] | None]
 
 
@@ -153,6 +228,16 @@ class Problem(TypedDict):
     """
 
 
+QuietHours = TypedDict(
+    "QuietHours",
+    {
+        "from": str,
+        "time_zone": NotRequired[str | None],
+        "to": str,
+    },
+)
+
+
 class RemovedEvent(TypedDict):
     """
     The data of the stream's event `removed`.
@@ -164,7 +249,7 @@ class RemovedEvent(TypedDict):
 
 class Rendered(TypedDict):
     """
-    The parts that a template has, filled in.
+    What a person reads, in one language.
     """
 
     html: NotRequired[str | None]
@@ -216,6 +301,32 @@ Status: TypeAlias = Literal[
 """
 Where a delivery stands, as users see it.
 """
+
+
+class Target1(TypedDict):
+    address: str
+    """
+    Such as `inbox:alice`, `broadcast`, `topic:ops` or `queue:chat`.
+    """
+    delay: NotRequired[str | None]
+    """
+    This long after the message is due.
+    """
+    digest: NotRequired[str | None]
+    """
+    Gathers what comes for this recipient and category in that time into one mail.
+    """
+    recipient: NotRequired[str | None]
+    """
+    Whose preferences and language hold. A mail with no mailbox goes to the one in their profile.
+    """
+    unless: NotRequired[Literal["read", "seen"] | None]
+    """
+    Skipped if by then the recipient has read, or seen, the message in their inbox.
+    """
+
+
+Target: TypeAlias = str | Target1
 
 
 Time: TypeAlias = str | int
@@ -273,7 +384,7 @@ class Attempt(TypedDict):
 
     answer: NotRequired[str | None]
     """
-    What the far side said when it took the message.
+    What the far side said when it took the message, or why it is held.
     """
     at: Time
     """
@@ -310,6 +421,23 @@ class Cause(TypedDict):
     last_died_at: Time
 
 
+class Correction(TypedDict):
+    """
+    A field that is left out stays as it is, and `null` clears one.
+    """
+
+    data: NotRequired[Any]
+    html: NotRequired[str | None]
+    image: NotRequired[Image | None]
+    text: NotRequired[str | None]
+    title: NotRequired[str | None]
+    translations: NotRequired[dict[str, Rendered]]
+    """
+    Of the parts that are corrected. Their earlier translations are dropped either way.
+    """
+    url: NotRequired[str | None]
+
+
 class Delivery(TypedDict):
     """
     One message on its way to one address.
@@ -329,11 +457,22 @@ class Delivery(TypedDict):
     The last 50 attempts, oldest first.
     """
     last_error: NotRequired[str | None]
+    """
+    Of one that was skipped, the reason.
+    """
     message_id: str
     next_attempt_at: NotRequired[Time | None]
     recalled: bool
     """
     It was delivered, and then taken back.
+    """
+    recipient: NotRequired[str | None]
+    """
+    The one that its address names, if it was given as an object.
+    """
+    sent_to: NotRequired[str | None]
+    """
+    The mailbox that the recipient's profile gave.
     """
     status: Status
     to: Address
@@ -587,6 +726,10 @@ class Message(TypedDict):
     """
     For e-mail.
     """
+    required: NotRequired[bool | None]
+    """
+    It goes out whatever the recipient has muted, and during quiet hours: for a password reset, say.
+    """
     send_at: NotRequired[Time | None]
     sender: NotRequired[Sender | None]
     service: NotRequired[str | None]
@@ -600,14 +743,23 @@ class Message(TypedDict):
     text: NotRequired[str | None]
     timestamp: NotRequired[Timestamp | None]
     title: NotRequired[str | None]
-    to: NotRequired[str | list[str]]
+    to: NotRequired[str | To | list[str | To1]]
     """
     One address, or a list of up to 1,000. Required, except in a heartbeat.
+    """
+    translations: NotRequired[dict[str, Rendered]]
+    """
+    By language tag, for recipients whose profile has that `locale`. A template fills these in too.
     """
     ttl: NotRequired[Span | None]
     type: NotRequired[str | None]
     """
     `text`, `binary`, `event`, `image`, `heartbeat`, or a name of your own. Follows the content if missing.
+    """
+    unsubscribe_placeholder: NotRequired[str | None]
+    """
+    A text of 16 bytes or more that each mail has its own unsubscribe link in place of. A template's
+    `unsubscribe_url` sets it.
     """
     url: NotRequired[str | None]
     """
@@ -648,11 +800,22 @@ class Item6(TypedDict):
     The last 50 attempts, oldest first.
     """
     last_error: NotRequired[str | None]
+    """
+    Of one that was skipped, the reason.
+    """
     message_id: str
     next_attempt_at: NotRequired[Time | None]
     recalled: bool
     """
     It was delivered, and then taken back.
+    """
+    recipient: NotRequired[str | None]
+    """
+    The one that its address names, if it was given as an object.
+    """
+    sent_to: NotRequired[str | None]
+    """
+    The mailbox that the recipient's profile gave.
     """
     status: Status
     to: Address
@@ -667,6 +830,27 @@ class PageDelivery(TypedDict):
     """
 
 
+class Item7(TypedDict):
+    """
+    A mailbox that a mail server said does not exist. Mail to it is skipped, unless it is `required`.
+    """
+
+    mailbox: str
+    reason: str
+    """
+    The server's words.
+    """
+    since: Time
+
+
+class PageSuppression(TypedDict):
+    items: list[Item7]
+    next: NotRequired[str | None]
+    """
+    The `cursor` for the next page. Null at the end.
+    """
+
+
 class Polled(TypedDict):
     counts: Counts
     items: list[Item]
@@ -675,8 +859,15 @@ class Polled(TypedDict):
     """
 
 
+class Preferences(TypedDict):
+    muted: NotRequired[list[Mute]]
+    quiet_hours: NotRequired[QuietHours | None]
+
+
 class Profile(TypedDict):
+    email: NotRequired[str | None]
     joined_at: NotRequired[Time | None]
+    locale: NotRequired[str | None]
     name: NotRequired[str | None]
     time_zone: NotRequired[str | None]
 
@@ -686,7 +877,15 @@ class ProfilePatch(TypedDict):
     A field that is left out stays as it is, and `null` clears one.
     """
 
+    email: NotRequired[str | None]
+    """
+    Where a mail goes whose address names this recipient and no mailbox.
+    """
     joined_at: NotRequired[Time | None]
+    locale: NotRequired[str | None]
+    """
+    Such as `zh-TW`. Chooses among a message's translations.
+    """
     name: NotRequired[str | None]
     time_zone: NotRequired[str | None]
     """
@@ -731,6 +930,7 @@ class Received(TypedDict):
     protobuf: NotRequired[Binary | None]
     remove_after: NotRequired[Span | None]
     reply_to: NotRequired[str | None]
+    required: NotRequired[bool | None]
     send_at: NotRequired[Time | None]
     sender: NotRequired[Sender | None]
     service: NotRequired[str | None]
@@ -744,9 +944,17 @@ class Received(TypedDict):
     Milliseconds.
     """
     title: NotRequired[str | None]
-    to: list[Address]
+    to: list[Target]
+    translations: NotRequired[dict[str, Rendered]]
+    """
+    By language tag.
+    """
     ttl: NotRequired[Span | None]
     type: str
+    unsubscribe_placeholder: NotRequired[str | None]
+    """
+    Each mail has its own unsubscribe link in place of this text.
+    """
     url: NotRequired[str | None]
 
 
@@ -818,6 +1026,19 @@ class Settled(TypedDict):
     """
     The tokens whose lease was over. Their answers changed nothing.
     """
+
+
+class Suppression(TypedDict):
+    """
+    A mailbox that a mail server said does not exist. Mail to it is skipped, unless it is `required`.
+    """
+
+    mailbox: str
+    reason: str
+    """
+    The server's words.
+    """
+    since: Time
 
 
 class TokenRequest(TypedDict):
