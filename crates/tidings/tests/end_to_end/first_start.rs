@@ -179,7 +179,7 @@ fn each_line_of_the_log_is_json() {
 }
 
 #[tokio::test]
-async fn only_the_health_checks_the_widget_and_the_openapi_file_need_no_key() {
+async fn only_health_checks_the_widget_the_openapi_file_and_unsubscribe_links_need_no_key() {
     let server = Server::start();
     let open = ["/healthz", "/readyz", "/widget.js"];
     for path in open {
@@ -188,7 +188,8 @@ async fn only_the_health_checks_the_widget_and_the_openapi_file_need_no_key() {
     }
     let calls = server.documented_calls().await;
     assert!(calls.contains(&(Method::POST, "/v1/messages".into())));
-    for (method, path) in calls.iter().filter(|(_, path)| !open.contains(&path.as_str())) {
+    let is_open = |path: &str| open.contains(&path) || path.starts_with("/unsubscribe/");
+    for (method, path) in calls.iter().filter(|(_, path)| !is_open(path)) {
         let call = || server.request_without_key(method.clone(), path);
         for request in [call(), call().bearer_auth("wrong"), call().bearer_auth(&KEY[..3])] {
             let refused = answer(request).await;
