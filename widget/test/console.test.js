@@ -141,7 +141,7 @@ test("a key is shown once and opens its own pages, until it is revoked", async (
   await logIn(key);
   assert.equal(await text("h1"), "Alerts");
   const tabs = await page.locator("header nav a").allInnerTexts();
-  assert.deepEqual(tabs, ["Overview", "Send log", "Dead", "Alerts"]);
+  assert.deepEqual(tabs, ["Overview", "Send log", "Dead", "Suppressed", "Alerts"]);
   await tidings.call("DELETE", "keys/night%20shift");
   await page.getByRole("button", { name: "Log in" }).waitFor();
 });
