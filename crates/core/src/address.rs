@@ -70,13 +70,20 @@ impl Address {
         &self.0
     }
 
+    #[inline]
     fn parts(&self) -> (&str, Option<&str>) {
-        match self.0.bytes().position(|byte| byte == b':') {
+        // Asked a score of times for each delivery, and mostly of these two.
+        let is_usual = matches!(self.0.as_bytes().first_chunk(), Some(b"queue:" | b"inbox:"));
+        match is_usual
+            .then_some(QUEUE.len())
+            .or_else(|| self.0.bytes().position(|byte| byte == b':'))
+        {
             Some(colon) => (&self.0[..colon], Some(&self.0[colon + 1..])),
             None => (&self.0, None),
         }
     }
 
+    #[inline]
     pub fn route(&self) -> Route<'_> {
         match self.parts() {
             (QUEUE, name) => Route::Queue { name: name.unwrap_or_default() },
@@ -90,6 +97,7 @@ impl Address {
 
     /// The name under which its deliveries are counted, ordered and paused. Each queue and each
     /// source is a destination of its own.
+    #[inline]
     pub fn destination(&self) -> &str {
         match self.parts() {
             (QUEUE | SOURCE, _) => &self.0,

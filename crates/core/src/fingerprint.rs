@@ -30,7 +30,8 @@ pub fn fingerprint(
         let part = json.map_or(Ok(0), |json| hash_json(json, 0));
         hash = chain(hash, part.map_err(|problem| Invalid::new(field, problem))?);
     }
-    Ok(xxh3_64_with_seed(fields, hash))
+    // With a seed, a long input would first cost the making of a secret.
+    Ok(chain(hash, xxh3_64(fields)))
 }
 
 pub fn check_depth(field: &str, json: &RawValue) -> Result<(), Invalid> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
-use xxhash_rust::xxh3::xxh3_64_with_seed;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use crate::Name;
 use crate::address::Address;
@@ -62,11 +62,15 @@ impl StoredMessage {
             needs_tombstones: may_come_twice || is_watched,
             delivery_count: submission.to.len() as u32,
         };
-        Self::of(head, submission.body.clone())
+        Self {
+            checksum: checksum(&head, submission.body_hash),
+            head,
+            body: submission.body.clone(),
+        }
     }
 
     pub(crate) fn of(head: Head, body: Bytes) -> Self {
-        Self { checksum: checksum(&head, &body), head, body }
+        Self { checksum: checksum(&head, xxh3_64(&body)), head, body }
     }
 
     /// What is left of an erased message: its id, which stays taken, and its addresses.
@@ -78,7 +82,9 @@ impl StoredMessage {
 
     /// The message as a JSON object, without `id` and `timestamp`.
     pub fn body(&self) -> Result<&Bytes, Damaged> {
-        (checksum(&self.head, &self.body) == self.checksum).then_some(&self.body).ok_or(Damaged)
+        (checksum(&self.head, xxh3_64(&self.body)) == self.checksum)
+            .then_some(&self.body)
+            .ok_or(Damaged)
     }
 
     /// The checksum and the body, for a store that keeps them apart.
@@ -100,8 +106,8 @@ impl StoredMessage {
     }
 }
 
-fn checksum(head: &Head, body: &[u8]) -> u64 {
-    xxh3_64_with_seed(body, xxh3_64_with_seed(head.id.as_bytes(), head.timestamp.0 as u64))
+fn checksum(head: &Head, body_hash: u64) -> u64 {
+    xxh3_64_with_seed(head.id.as_bytes(), body_hash ^ head.timestamp.0 as u64)
 }
 
 impl Head {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use bytes::Bytes;
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Name;
 use crate::ack::ACK;
@@ -31,6 +32,8 @@ pub struct Submission {
     pub fingerprint: u64,
     /// The message as JSON, without `id` and `timestamp`.
     pub body: Bytes,
+    /// Taken here, where it holds up no commit.
+    pub(crate) body_hash: u64,
     pub to: Vec<Target>,
     pub kind: Name,
     pub service: Option<Name>,
@@ -137,11 +140,12 @@ impl Submission {
             })
             .err();
         let Message { to, ttl, remove_after, ack_to, delay, send_at, required, .. } = message;
-        let body = json.into();
+        let (body_hash, body) = (xxh3_64(&json), json.into());
         Ok(Self {
             id,
             fingerprint,
             body,
+            body_hash,
             to,
             ack_to: ack_to.filter(|_| kind != ACK),
             kind,

@@ -93,7 +93,7 @@ impl Engine {
     }
 }
 
-pub async fn admit(room: &Arc<Semaphore>, permits: usize) -> Result<OwnedSemaphorePermit> {
+async fn admit(room: &Arc<Semaphore>, permits: usize) -> Result<OwnedSemaphorePermit> {
     let acquire = room.clone().acquire_many_owned(permits as u32);
     tokio::time::timeout(ADMISSION_WAIT, acquire).await.ok().and_then(Result::ok).ok_or(Error::Busy)
 }

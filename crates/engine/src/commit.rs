@@ -17,6 +17,7 @@ mod timers;
 mod working_set;
 
 use foldhash::{HashMap, HashSet};
+use indexmap::IndexMap;
 use tidings_core::Name;
 use tidings_core::address::Address;
 use tidings_core::delivery::{Delivery, Event, State, Status, Verdict};
@@ -43,7 +44,8 @@ pub struct Commit<'a> {
     /// A destination that this writer has not met before then starts paused, until all are resumed.
     pub started_paused: bool,
     /// This writer's tallies, held apart from the other records because every change touches one.
-    tallies: HashMap<Name, Tally>,
+    tallies: IndexMap<Name, Tally, foldhash::fast::RandomState>,
+    last_tally: usize,
     had_pending: HashMap<Name, bool>,
     /// The lanes that may need a new head.
     unsettled_lanes: HashSet<Key>,
@@ -71,7 +73,8 @@ impl<'a> Commit<'a> {
             policies,
             now,
             started_paused: false,
-            tallies: HashMap::default(),
+            tallies: IndexMap::default(),
+            last_tally: 0,
             had_pending: HashMap::default(),
             unsettled_lanes: HashSet::default(),
             feed_scans: HashMap::default(),
@@ -134,12 +137,13 @@ impl<'a> Commit<'a> {
         if let Some(lane) = delivery.lane_key() {
             self.tell_lane(lane, number, before)?;
         }
-        self.tally(to.destination())?.observe(before, state);
-        if let Some((tally, delivery)) =
-            self.tallies.get_mut(to.destination()).zip(self.set.delivery(number)?)
-        {
-            tally.flow.observe(earlier, delivery, self.now);
-        }
+        let index = self.find_tally(to.destination())?;
+        self.tallies[index].observe(before, state);
+        self.tallies[index].flow.observe(
+            earlier,
+            reading::referred(self.set.delivery(number)?)?,
+            self.now,
+        );
         timer.into_iter().for_each(|at| self.look_again_at(at));
         if state.status() != Status::Pending {
             self.effects.news.ended.push(message);
@@ -178,21 +182,34 @@ impl<'a> Commit<'a> {
 
     /// This writer's tally of a destination.
     pub fn tally(&mut self, destination: &str) -> Result<&mut Tally> {
-        if !self.tallies.contains_key(destination) {
-            let stored = self.set.record::<Tally>(&self.set.tally_key(destination))?.cloned();
-            if stored.is_none()
-                && self.started_paused
-                && self.set.any_record(&Key::pause_of_all())?.is_some()
-            {
-                self.set.put_record(Key::pause(destination), Pause)?;
-            }
-            self.tallies.insert(destination.into(), stored.unwrap_or_default());
+        let index = self.find_tally(destination)?;
+        Ok(&mut self.tallies[index])
+    }
+
+    #[inline]
+    fn find_tally(&mut self, destination: &str) -> Result<usize> {
+        if self.tallies.get_index(self.last_tally).is_none_or(|(last, _)| last != destination) {
+            self.last_tally = match self.tallies.get_index_of(destination) {
+                Some(index) => index,
+                None => self.load_tally(destination)?,
+            };
         }
-        reading::referred(self.tallies.get_mut(destination))
+        Ok(self.last_tally)
+    }
+
+    fn load_tally(&mut self, destination: &str) -> Result<usize> {
+        let stored = self.set.record::<Tally>(&self.set.tally_key(destination))?.cloned();
+        if stored.is_none()
+            && self.started_paused
+            && self.set.any_record(&Key::pause_of_all())?.is_some()
+        {
+            self.set.put_record(Key::pause(destination), Pause)?;
+        }
+        Ok(self.tallies.insert_full(destination.into(), stored.unwrap_or_default()).0)
     }
 
     fn save_tallies(&mut self) -> Result<()> {
-        for (destination, tally) in self.tallies.drain() {
+        for (destination, tally) in self.tallies.drain(..) {
             self.set.put_record(self.set.tally_key(&destination), tally)?;
         }
         Ok(())

@@ -31,6 +31,7 @@ mod options;
 mod packing;
 mod preferences;
 mod queue;
+mod readers;
 mod reading;
 mod recipients;
 mod signals;
@@ -68,6 +69,7 @@ use crate::committer::{Committer, Request};
 use crate::keys::KeyRing;
 use crate::monitor::Monitor;
 use crate::news::Waiting;
+use crate::readers::Readers;
 
 /// Wake-ups are only hints. Whatever waits also looks for itself this often.
 const SLOW_POLL: Duration = Duration::from_secs(1);
@@ -99,7 +101,7 @@ struct Shared {
     backlog: Arc<Semaphore>,
     /// Bounds the pulls that wait for a message.
     seats: Arc<Semaphore>,
-    readers: Arc<Semaphore>,
+    readers: Arc<Readers>,
     draining: CancellationToken,
     /// The dispatchers and the sources.
     tasks: TaskTracker,
@@ -116,7 +118,7 @@ impl Engine {
             std::thread::scope(|scope| scope.spawn(|| prepare(&*store, &options)).join());
         admitted.map_err(|_| Error::Fault)??;
         let shared = Arc::new(Shared {
-            readers: Arc::new(Semaphore::new(store.parallel_reads())),
+            readers: Readers::new(store.clone()),
             started_at: (options.clock)(),
             keys: KeyRing::default(),
             monitor: Monitor::default(),
@@ -192,13 +194,7 @@ impl Engine {
         &self,
         read: impl FnOnce(&mut dyn Snapshot) -> Result<T> + Send + 'static,
     ) -> Result<T> {
-        let permit = command::admit(&self.shared.readers, 1).await?;
-        let store = self.shared.store.clone();
-        let task = tokio::task::spawn_blocking(move || {
-            let _permit = permit;
-            read(&mut *store.snapshot()?)
-        });
-        task.await.map_err(|_| Error::Fault)?
+        self.shared.readers.read(read).await
     }
 }
 

@@ -5,9 +5,11 @@
 //! behind the commits that accept them.
 
 mod blocks;
+mod checkpoints;
 mod connection;
 mod ids;
 mod lists;
+mod recent;
 mod records;
 mod space;
 
@@ -27,7 +29,9 @@ use tidings_core::stored::{Head, StoredMessage};
 use tidings_core::time::Time;
 
 use self::blocks::{DELIVERIES, MESSAGES};
+use self::checkpoints::Checkpoints;
 use self::ids::{IdIndex, IdReader, IdWriter};
+use self::recent::Recent;
 use self::space::Ballast;
 use crate::{Changes, Result, Snapshot, Store, StoreError, Transaction};
 
@@ -45,6 +49,9 @@ pub struct SqliteStore {
 }
 
 struct Writer {
+    /// Declared first, so that the writer's connection is the last to close, and tidies up.
+    checkpoints: Checkpoints,
+    recent: Recent,
     db: Connection,
     ids: IdWriter,
     last_number: Number,
@@ -69,6 +76,8 @@ impl SqliteStore {
             })?;
         let (ids, id_writer) = IdIndex::open(&db, id_seed as u64)?;
         let writer = Writer {
+            checkpoints: Checkpoints::start(&file)?,
+            recent: Recent::default(),
             db,
             ids: id_writer,
             last_number: Number(last_number as u64),
@@ -147,6 +156,10 @@ trait Open {
 
     /// Pairs of a position in `ids` and a message that may have that id.
     fn candidates(&self, ids: &[&str]) -> Result<Vec<(usize, Number)>>;
+
+    fn recent(&self) -> Option<&Recent> {
+        None
+    }
 }
 
 impl<T: Open> Snapshot for T {
@@ -170,7 +183,8 @@ impl<T: Open> Snapshot for T {
     }
 
     fn messages(&mut self, numbers: &[Number]) -> Result<Vec<Option<StoredMessage>>> {
-        MESSAGES.read(self.db(), numbers)
+        let recent = self.recent().and_then(|recent| recent.all(numbers));
+        recent.map_or_else(|| MESSAGES.read(self.db(), numbers), Ok)
     }
 
     fn deliveries(&mut self, numbers: &[Number]) -> Result<Vec<Option<Delivery>>> {
@@ -228,6 +242,7 @@ struct Writing<'a> {
     ids: &'a IdIndex,
     number_at_start: Number,
     has_room: bool,
+    /// And not committed.
     has_written: bool,
     has_removed: bool,
     has_erased: bool,
@@ -240,6 +255,10 @@ impl Open for Writing<'_> {
 
     fn candidates(&self, ids: &[&str]) -> Result<Vec<(usize, Number)>> {
         self.writer.ids.candidates(self.db(), self.ids, ids)
+    }
+
+    fn recent(&self) -> Option<&Recent> {
+        Some(&self.writer.recent)
     }
 }
 
@@ -256,7 +275,8 @@ impl Transaction for Writing<'_> {
 
     fn write(&mut self, changes: &Changes) -> Result<()> {
         self.has_written = true;
-        let Writer { db, ids, .. } = &mut *self.writer;
+        let Writer { db, ids, recent, .. } = &mut *self.writer;
+        recent.follow(changes);
         for message in &changes.new_messages {
             ids.add(self.ids, &message.head.id, message.head.number);
         }
@@ -280,7 +300,7 @@ impl Transaction for Writing<'_> {
     }
 
     fn commit(mut self: Box<Self>) -> Result<()> {
-        let Writer { db, ids, last_number, written_at, .. } = &mut *self.writer;
+        let Writer { db, ids, last_number, written_at, checkpoints, .. } = &mut *self.writer;
         if *last_number != self.number_at_start {
             db.prepare_cached("UPDATE meta SET last_number = ?")?
                 .execute([last_number.0 as i64])?;
@@ -293,6 +313,9 @@ impl Transaction for Writing<'_> {
         let has_shrunk = (self.has_removed || is_idle) && space::give_back(db, !is_idle)?;
         execute(db, "COMMIT")?;
         ids.publish(self.ids, written);
+        if std::mem::take(&mut self.has_written) {
+            checkpoints.keep_up(db);
+        }
         if has_shrunk && is_idle {
             // The file shrinks only at a checkpoint. If a reader is in the way, a later one does it.
             let _ = connection::truncate_log(db, Duration::ZERO);
@@ -304,6 +327,9 @@ impl Transaction for Writing<'_> {
 impl Drop for Writing<'_> {
     fn drop(&mut self) {
         self.writer.ids.forget_uncommitted();
+        if self.has_written {
+            self.writer.recent = Recent::default();
+        }
         // A full disk or an I/O error may or may not have rolled back already. If this fails too,
         // the next BEGIN reports it.
         if !self.writer.db.is_autocommit() {

@@ -104,7 +104,9 @@ impl<'a> WorkingSet<'a> {
     }
 
     pub fn want_head(&mut self, message: Number) {
-        self.heads.want(message);
+        if self.unwritten(message).is_none() {
+            self.heads.want(message);
+        }
     }
 
     pub fn want_delivery(&mut self, number: Number) {
@@ -129,7 +131,15 @@ impl<'a> WorkingSet<'a> {
         self.ids.known[index].map(|number| self.head(number)).transpose()
     }
 
+    /// Its index among the new messages, which are in order of number.
+    fn unwritten(&self, message: Number) -> Option<usize> {
+        self.new_messages.binary_search_by_key(&message, |one| one.head.number).ok()
+    }
+
     pub fn head(&mut self, message: Number) -> Result<&Head> {
+        if let Some(index) = self.unwritten(message) {
+            return Ok(&self.new_messages[index].head);
+        }
         let index = self.heads.find(&message, |numbers| self.transaction.heads(numbers))?;
         referred(self.heads.known[index].as_ref())
     }
@@ -137,7 +147,6 @@ impl<'a> WorkingSet<'a> {
     pub fn add_message(&mut self, message: StoredMessage) {
         let head = &message.head;
         self.ids.known.insert(head.id.clone(), Some(head.number));
-        self.heads.known.insert(head.number, Some(head.clone()));
         self.new_messages.push(message);
     }
 
@@ -186,13 +195,13 @@ impl<'a> WorkingSet<'a> {
 
     /// Deliveries that the store's lists refer to.
     pub fn deliveries(&mut self, numbers: &[Number]) -> Result<Vec<&Delivery>> {
-        for &number in numbers {
-            if !self.deliveries.known.contains_key(&number) {
-                self.want_delivery(number);
+        let mut indexes = Vec::with_capacity(numbers.len());
+        for (position, number) in numbers.iter().enumerate() {
+            if self.deliveries.index_of(number).is_none() {
+                numbers[position..].iter().for_each(|&number| self.want_delivery(number));
             }
+            indexes.push(self.find_delivery(*number)?);
         }
-        let indexes =
-            numbers.iter().map(|&number| self.find_delivery(number)).collect::<Result<Vec<_>>>()?;
         indexes
             .into_iter()
             .map(|index| referred(self.deliveries.known[index].value.as_ref()))
