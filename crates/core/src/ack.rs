@@ -48,7 +48,7 @@ pub fn check_ack_to(ack_to: &Address) -> Result<(), Invalid> {
 pub fn ack_for(delivery: &Delivery, id: &str, timestamp: Timestamp, ack_to: Address) -> Message {
     let lane = delivery.lane.as_ref().map(|key| format!("{}/{key}/", delivery.to.destination()));
     let order_key = lane.map(|lane| match lane.len() {
-        ..=NAME_BYTES_MAX => lane,
+        ..=NAME_BYTES_MAX if !delivery.is_in_digest() => lane,
         _ => format!("{:032x}", xxh3_128(lane.as_bytes())),
     });
     let acked = Acked { id: id.to_owned(), to: delivery.to.clone() };

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use utoipa::ToSchema;
+use xxhash_rust::xxh3::xxh3_64;
 
 use crate::Name;
 use crate::address::Address;
@@ -218,7 +219,7 @@ impl Alert {
         (self.name, &self.destination) == (other.name, &other.destination)
     }
 
-    /// All go in one lane, so that the end of an alert never overtakes its start.
+    /// Each alert has a lane of its own, so that its end never overtakes its start.
     pub fn message(&self, to: &[Address], is_firing: bool) -> Message {
         let Self { name, destination, detail, since } = self;
         let at = destination.as_ref().map(|name| format!(" at {name}")).unwrap_or_default();
@@ -236,7 +237,7 @@ impl Alert {
             title: Some(format!("{title}: {}{at}", name.as_str())),
             text: Some(text),
             data: serde_json::value::to_raw_value(&data).ok(),
-            order_key: Some("tidings-alerts".into()),
+            order_key: Some(format!("alert-{}-{:x}", name.as_str(), xxh3_64(at.as_bytes()))),
             ..Message::default()
         }
     }

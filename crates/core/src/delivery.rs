@@ -81,7 +81,6 @@ pub enum State {
 pub enum Hold {
     ReorderWindow(Time),
     Retry(Time),
-    QuietHours(Time),
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -142,7 +141,7 @@ impl Status {
 
 impl Hold {
     pub fn until(self) -> Time {
-        let (Self::ReorderWindow(until) | Self::Retry(until) | Self::QuietHours(until)) = self;
+        let (Self::ReorderWindow(until) | Self::Retry(until)) = self;
         until
     }
 }

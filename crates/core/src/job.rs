@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::Name;
-use crate::delivery::{Event, Status};
+use crate::delivery::{Delivery, Event, Hold, State, Status};
 use crate::inbox::Marking;
 use crate::index::Entry;
 use crate::log::Filter;
@@ -78,6 +78,8 @@ pub enum Rest {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Action {
     Replay,
+    /// Ends the wait for the next attempt.
+    Hasten,
     Cancel,
 }
 
@@ -85,13 +87,25 @@ impl Action {
     pub fn applies_to(self) -> &'static [Status] {
         match self {
             Self::Replay => &[Status::Dead],
+            Self::Hasten => &[Status::Pending],
             Self::Cancel => &[Status::Pending, Status::Dead],
         }
+    }
+
+    /// A replay of what is pending is meant to try it now.
+    pub fn for_status(self, status: Option<Status>) -> Self {
+        if (self, status) == (Self::Replay, Some(Status::Pending)) { Self::Hasten } else { self }
+    }
+
+    pub fn would_change(self, delivery: &Delivery) -> bool {
+        self != Self::Hasten
+            || matches!(delivery.state, State::Waiting { hold: Some(Hold::Retry(_)), .. })
     }
 
     pub fn event(self) -> Event<'static> {
         match self {
             Self::Replay => Event::Replay,
+            Self::Hasten => Event::Hasten,
             Self::Cancel => Event::Cancel,
         }
     }
@@ -100,7 +114,7 @@ impl Action {
 impl Task {
     pub fn name(&self) -> &'static str {
         match self {
-            Self::Sweep(sweep) if sweep.action == Action::Replay => "replay",
+            Self::Sweep(sweep) if sweep.action != Action::Cancel => "replay",
             Self::Sweep(_) => "cancel",
             Self::Mark { .. } => "mark",
             Self::Erase(_) => "erase",

@@ -45,11 +45,14 @@ pub struct LogQuery {
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields, expecting = "a filter, as a JSON object")]
 pub struct Selection {
-    /// For a cancel, `pending` or `dead`. Default: both.
+    /// `pending` or `dead`. For a cancel the default is both, and for a replay `dead`. A replay of
+    /// `pending` ones ends their wait for the next attempt.
     pub status: Option<Status>,
     /// Such as `inbox` or `queue:chat`.
     pub destination: Option<String>,
     pub to: Option<Address>,
+    /// Only those whose address names this recipient.
+    pub recipient: Option<String>,
     pub message_ids: Option<Vec<String>>,
     /// Only those whose last error has this cause, as `GET /v1/causes` lists it.
     pub cause: Option<String>,
@@ -70,6 +73,7 @@ pub struct Filter {
     since: Option<Time>,
     until: Option<Time>,
     cause: Option<String>,
+    recipient: Option<String>,
 }
 
 /// A page, newest first.
@@ -94,7 +98,7 @@ impl LogQuery {
         let Self { status, since, until, .. } = *self;
         let statuses = status.map_or(Status::ALL.to_vec(), |status| vec![status]);
         let (destination, to) = (self.destination.as_deref().map(Name::from), self.to.clone());
-        Filter { statuses, destination, to, since, until, cause: None }.checked()
+        Filter { statuses, destination, to, since, until, cause: None, recipient: None }.checked()
     }
 }
 
@@ -113,12 +117,20 @@ impl Selection {
             None => statuses.to_vec(),
             Some(status) if statuses.contains(&status) => vec![status],
             Some(_) => {
-                let problem =
-                    "only dead deliveries can be replayed, and only pending or dead ones cancelled";
+                let problem = "only pending or dead deliveries can be replayed or cancelled";
                 return Err(Invalid::new("status", problem));
             }
         };
-        Filter { statuses, destination, to, since, until, cause: self.cause.clone() }.checked()
+        Filter {
+            statuses,
+            destination,
+            to,
+            since,
+            until,
+            cause: self.cause.clone(),
+            recipient: self.recipient.clone(),
+        }
+        .checked()
     }
 }
 
@@ -141,6 +153,7 @@ impl Filter {
             && self.to.as_ref().is_none_or(|to| to.identity() == delivery.to.identity())
             && self.since.is_none_or(|since| delivery.created_at >= since)
             && self.until.is_none_or(|until| delivery.created_at < until)
+            && self.recipient.as_deref().is_none_or(|wanted| delivery.recipient() == Some(wanted))
             && self.cause.as_ref().is_none_or(|cause| *cause == delivery.cause())
     }
 

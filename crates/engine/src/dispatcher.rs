@@ -3,11 +3,11 @@
 
 use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
+use std::sync::Arc;
 use std::time::Duration;
 
 use foldhash::HashSet;
 use futures_util::FutureExt;
-use tidings_core::Name;
 use tidings_core::address::Address;
 use tidings_core::claim::{Claim, into_runs};
 use tidings_core::delivery::Verdict;
@@ -40,11 +40,12 @@ struct Run {
 }
 
 enum Done {
-    Pull(Vec<Leased>),
-    /// Pulled for a fallback that has been paused since the pull began.
-    Withheld(Vec<Leased>),
+    /// With the index of its queue.
+    Pull(usize, Vec<Leased>),
+    Withheld(usize, Vec<Leased>),
     Attempt {
         tokens: Vec<Token>,
+        is_own: bool,
         report: Report,
         took: Duration,
         rest: Run,
@@ -57,8 +58,8 @@ enum Done {
 struct Dispatcher {
     engine: Engine,
     destination: Address,
-    /// The destination whose outlet this uses in place of the own one, while that is down.
-    stand_in: Option<Name>,
+    /// Its own, then those that it is the fallback of, and takes from while they are down.
+    queues: Arc<[Address]>,
     outlet: Outlet,
     pacer: Pacer,
     /// The moment that the pacer's times count from.
@@ -69,7 +70,7 @@ struct Dispatcher {
     unsettled: Vec<(Token, Verdict)>,
     tasks: JoinSet<Done>,
     attempts_under_way: usize,
-    is_pulling: bool,
+    is_pulling: Vec<bool>,
     is_settling: bool,
     renew_at: Instant,
 }
@@ -77,25 +78,22 @@ struct Dispatcher {
 impl Engine {
     pub(crate) fn start_dispatchers(&self) {
         for (name, outlet) in &self.shared.options.outlets {
-            self.start_dispatcher(name, None, outlet.clone());
-        }
-        for (name, fallback) in &self.shared.options.fallbacks {
-            if let Some(outlet) = self.shared.options.outlets.get(fallback) {
-                self.start_dispatcher(name, Some(fallback.clone()), outlet.clone());
-            }
+            self.start_dispatcher(name, outlet.clone());
         }
     }
 
-    pub(crate) fn start_dispatcher(
-        &self,
-        destination: &str,
-        stand_in: Option<Name>,
-        outlet: Outlet,
-    ) {
+    pub(crate) fn start_dispatcher(&self, destination: &str, outlet: Outlet) {
+        let fallbacks = self.shared.options.fallbacks.iter();
+        let covered = fallbacks
+            .filter(|(_, fallback)| *fallback == destination)
+            .map(|(name, _)| name.as_str());
+        let queues: Arc<[Address]> =
+            [destination].into_iter().chain(covered).map(Address::from).collect();
         let dispatcher = Dispatcher {
             engine: self.clone(),
             destination: destination.into(),
-            stand_in,
+            is_pulling: vec![false; queues.len()],
+            queues,
             pacer: Pacer::new(outlet.pace),
             outlet,
             epoch: Instant::now(),
@@ -104,7 +102,6 @@ impl Engine {
             unsettled: Vec::new(),
             tasks: JoinSet::new(),
             attempts_under_way: 0,
-            is_pulling: false,
             is_settling: false,
             renew_at: Instant::now(),
         };
@@ -127,7 +124,7 @@ impl Dispatcher {
             tokio::select! {
                 Some(Ok(done)) = self.tasks.join_next() => self.take_note(done),
                 () = sleep_until(next_look) => {}
-                _ = outages.changed(), if self.stand_in.is_some() => {}
+                _ = outages.changed(), if self.queues.len() > 1 => {}
                 () = draining.cancelled() => {}
             }
         }
@@ -150,55 +147,52 @@ impl Dispatcher {
         paced.into_iter().chain(overdue).fold(self.renew_at, Instant::min)
     }
 
-    /// The destination whose outlet this uses.
-    fn tried(&self) -> &str {
-        self.stand_in.as_deref().unwrap_or(self.destination.as_str())
-    }
-
-    fn is_needed(&self) -> bool {
-        self.stand_in.is_none()
-            || self.engine.shared.outages.borrow().contains_key(self.destination.as_str())
+    fn takes_from(&self, destination: &str) -> bool {
+        destination == self.destination.as_str()
+            || self.engine.shared.outages.borrow().contains_key(destination)
     }
 
     fn pull(&mut self) {
-        let max = self
-            .pacer
-            .room(self.attempts_under_way, self.waiting.len(), self.epoch.elapsed())
-            .min(PULL_MAX);
-        if self.is_pulling || max == 0 || !self.is_needed() || self.unsettled.len() >= UNSETTLED_MAX
-        {
+        let room =
+            self.pacer.room(self.attempts_under_way, self.waiting.len(), self.epoch.elapsed());
+        if room == 0 || self.unsettled.len() >= UNSETTLED_MAX {
             return;
         }
-        self.is_pulling = true;
-        let (engine, destination) = (self.engine.clone(), self.destination.clone());
-        let (stand_in, tried) = (self.stand_in.clone(), Name::from(self.tried()));
-        let outlet = self.outlet.clone();
-        let wait = if self.pacer.is_down() { CHECK_AFTER } else { PULL_WAIT };
-        self.tasks.spawn(async move {
-            if is_withheld(&engine, stand_in.clone()).await {
-                sleep(SLOW_POLL).await;
-                return Done::Pull(Vec::new());
+        for (index, queue) in self.queues.iter().enumerate() {
+            if self.is_pulling[index] || !self.takes_from(queue.as_str()) {
+                continue;
             }
-            let claim = Claim { max, wait, lease: LEASE, types: Vec::new() };
-            let pulled = engine.claim(destination, claim).await;
-            if pulled.is_err() {
-                sleep(SLOW_POLL).await;
-            }
-            let pulled = pulled.unwrap_or_default();
-            if is_withheld(&engine, stand_in).await {
-                return Done::Withheld(pulled);
-            }
-            let is_down = engine.shared.outages.borrow().contains_key(&tried);
-            if is_down
-                && pulled.is_empty()
-                && !engine.shared.draining.is_cancelled()
-                && let Ok(Ok(_)) =
-                    timeout(outlet.pace.timeout.into(), outlet.connector.check()).await
-            {
-                return Done::Reached;
-            }
-            Done::Pull(pulled)
-        });
+            self.is_pulling[index] = true;
+            let is_down = self.pacer.is_down();
+            let wait = if is_down { CHECK_AFTER } else { PULL_WAIT };
+            let claim = Claim { max: room.min(PULL_MAX), wait, lease: LEASE, types: Vec::new() };
+            let (engine, own, queue) =
+                (self.engine.clone(), self.destination.clone(), queue.clone());
+            let to_check = (index == 0 && is_down).then(|| self.outlet.clone());
+            self.tasks.spawn(async move {
+                // A fallback that is paused takes nothing, also if that happened during the pull.
+                let is_withheld = async || {
+                    index > 0 && engine.is_paused(own.clone().into()).await.unwrap_or(true)
+                };
+                let pulled =
+                    if is_withheld().await { None } else { engine.claim(queue, claim).await.ok() };
+                let Some(pulled) = pulled else {
+                    sleep(SLOW_POLL).await;
+                    return Done::Pull(index, Vec::new());
+                };
+                if is_withheld().await {
+                    return Done::Withheld(index, pulled);
+                }
+                if let Some(outlet) =
+                    to_check.filter(|_| pulled.is_empty() && !engine.shared.draining.is_cancelled())
+                    && let Ok(Ok(_)) =
+                        timeout(outlet.pace.timeout.into(), outlet.connector.check()).await
+                {
+                    return Done::Reached;
+                }
+                Done::Pull(index, pulled)
+            });
+        }
     }
 
     fn line_up(&mut self, pulled: Vec<Leased>) {
@@ -210,7 +204,9 @@ impl Dispatcher {
 
     fn start_attempts(&mut self) {
         while let Some(mut run) = self.waiting.pop_front() {
-            if run.pulled_at.elapsed() >= START_WITHIN || !self.is_needed() {
+            let is_taken =
+                run.deliveries.front().is_some_and(|first| self.takes_from(first.to.destination()));
+            if run.pulled_at.elapsed() >= START_WITHIN || !is_taken {
                 self.give_back(run);
             } else if self.unsettled.len() >= UNSETTLED_MAX
                 || !self.pacer.try_start(self.attempts_under_way, self.epoch.elapsed())
@@ -218,6 +214,7 @@ impl Dispatcher {
                 return self.waiting.push_front(run);
             } else if let Some(first) = run.deliveries.front() {
                 let is_digest = first.addressee.as_ref().is_some_and(|one| one.is_in_digest);
+                let is_own = first.to.destination() == self.destination.as_str();
                 let count = if is_digest { run.deliveries.len() } else { 1 };
                 let leased: Vec<Leased> = run.deliveries.drain(..count).collect();
                 self.attempts_under_way += 1;
@@ -226,7 +223,7 @@ impl Dispatcher {
                 self.tasks.spawn(async move {
                     let report = attempt(&engine, &outlet, &leased).await;
                     let tokens = leased.iter().map(|one| one.token).collect();
-                    Done::Attempt { tokens, report, took: started.elapsed(), rest: run }
+                    Done::Attempt { tokens, is_own, report, took: started.elapsed(), rest: run }
                 });
             }
         }
@@ -234,22 +231,22 @@ impl Dispatcher {
 
     fn take_note(&mut self, done: Done) {
         match done {
-            Done::Pull(pulled) => {
-                self.is_pulling = false;
+            Done::Pull(queue, pulled) => {
+                self.is_pulling[queue] = false;
                 self.line_up(pulled);
             }
-            Done::Withheld(pulled) => {
-                self.is_pulling = false;
+            Done::Withheld(queue, pulled) => {
+                self.is_pulling[queue] = false;
                 pulled.into_iter().for_each(|leased| self.answer(leased.token, Verdict::Return));
             }
             Done::Settle => self.is_settling = false,
             Done::Reached => {
-                self.is_pulling = false;
-                self.judge(Report::Delivered(String::new()), SLOW_POLL);
+                self.is_pulling[0] = false;
+                self.judge(Report::Delivered(String::new()), SLOW_POLL, true);
             }
-            Done::Attempt { tokens, report, took, rest } => {
+            Done::Attempt { tokens, is_own, report, took, rest } => {
                 self.attempts_under_way -= 1;
-                let verdict = self.judge(report, took);
+                let verdict = self.judge(report, took, is_own);
                 let goes_on = matches!(verdict, Verdict::Ack(_)) && !rest.deliveries.is_empty();
                 tokens.into_iter().for_each(|token| self.answer(token, verdict.clone()));
                 if goes_on { self.waiting.push_front(rest) } else { self.give_back(rest) }
@@ -257,20 +254,19 @@ impl Dispatcher {
         }
     }
 
-    fn judge(&mut self, report: Report, took: Duration) -> Verdict {
+    fn judge(&mut self, report: Report, took: Duration, is_own: bool) -> Verdict {
         let now = self.epoch.elapsed();
+        let tried = self.destination.as_str();
         if let Report::Down(error) = &report {
             self.pacer.found_down(now);
-            self.engine.set_outage(self.tried(), Some(error));
+            self.engine.set_outage(tried, Some(error));
         } else {
-            // Another dispatcher, with this outlet as its fallback, may have found it down.
-            self.engine.set_outage(self.tried(), None);
+            if self.pacer.is_down() {
+                self.engine.set_outage(tried, None);
+            }
             self.pacer.reached(took);
         }
-        let told = |text: String| match &self.stand_in {
-            Some(name) => format!("through {name}: {text}"),
-            None => text,
-        };
+        let told = |text: String| if is_own { text } else { format!("through {tried}: {text}") };
         match report {
             Report::Delivered(answer) => Verdict::Ack(Some(told(answer))),
             Report::Failed(error) => Verdict::Retry { error: told(error), after: Span::ZERO },
@@ -309,7 +305,7 @@ impl Dispatcher {
         }
         self.is_settling = true;
         let answers = Answers {
-            queue: self.destination.clone(),
+            queues: self.queues.clone(),
             verdicts: std::mem::take(&mut self.unsettled).into(),
         };
         let engine = self.engine.clone();
@@ -326,21 +322,13 @@ impl Dispatcher {
     }
 }
 
-/// A fallback that is paused takes nothing.
-async fn is_withheld(engine: &Engine, stand_in: Option<Name>) -> bool {
-    match stand_in {
-        Some(name) => engine.is_paused(name).await.unwrap_or(true),
-        None => false,
-    }
-}
-
 fn warn_of_stale_acks(answers: &Answers, stale: Vec<Token>) {
     let stale: HashSet<Token> = stale.into_iter().collect();
     let acks = answers.verdicts.iter().filter(|(_, verdict)| matches!(verdict, Verdict::Ack(_)));
     let count = acks.filter(|(token, _)| stale.contains(token)).count();
     if count > 0 {
         tracing::warn!(
-            destination = %answers.queue,
+            destination = %answers.queues[0],
             count,
             "sent after a cancel, or noted too late and so to be sent again"
         );

@@ -65,7 +65,6 @@ impl Engine {
             let pace = Pace { concurrency: NonZeroU16::MIN, rate: None, timeout: Span::minutes(1) };
             self.start_dispatcher(
                 destination,
-                None,
                 Outlet { connector: Arc::new(intake.clone()), pace },
             );
             let source = source.clone();

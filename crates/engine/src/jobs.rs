@@ -21,6 +21,7 @@ const PATIENCE: Duration = Duration::from_secs(1);
 impl Engine {
     /// Replays or cancels the selected deliveries. The job goes on, through restarts, until done.
     pub async fn sweep(&self, action: Action, selection: Selection) -> Result<Job> {
+        let action = action.for_status(selection.status);
         let filter = self.check_filter(selection.filter(action.applies_to())?).await?;
         let rest = match selection.message_ids {
             Some(ids) => {

@@ -103,7 +103,7 @@ struct Shared {
     seats: Arc<Semaphore>,
     readers: Arc<Readers>,
     draining: CancellationToken,
-    /// The dispatchers and the sources.
+    /// The dispatchers, the sources, the monitor and the readers.
     tasks: TaskTracker,
     /// Why each destination or source that is down is so.
     outages: watch::Sender<BTreeMap<Name, String>>,
@@ -117,8 +117,9 @@ impl Engine {
         let admitted =
             std::thread::scope(|scope| scope.spawn(|| prepare(&*store, &options)).join());
         admitted.map_err(|_| Error::Fault)??;
+        let tasks = TaskTracker::new();
         let shared = Arc::new(Shared {
-            readers: Readers::new(store.clone()),
+            readers: Readers::new(store.clone(), tasks.clone()),
             started_at: (options.clock)(),
             keys: KeyRing::default(),
             monitor: Monitor::default(),
@@ -130,7 +131,7 @@ impl Engine {
             backlog: Arc::new(Semaphore::new(command::BACKLOG_BYTES_MAX)),
             seats: Arc::new(Semaphore::new(waiting_room::SEATS)),
             draining: CancellationToken::new(),
-            tasks: TaskTracker::new(),
+            tasks,
             outages: watch::Sender::default(),
             link_key: OnceLock::new(),
         });

@@ -112,8 +112,12 @@ impl Engine {
         let firsts = self.read(move |snapshot| first_in_line(snapshot, pulled)).await;
         let firsts = firsts.inspect_err(complain).unwrap_or_default();
         let store = self.shared.store.clone();
-        let disk =
-            tokio::task::spawn_blocking(move || store.disk()).await.map_err(|_| Error::Fault)?;
+        let disk = self
+            .shared
+            .tasks
+            .spawn_blocking(move || store.disk())
+            .await
+            .map_err(|_| Error::Fault)?;
         let last_disk = self.shared.monitor.vitals.lock().disk;
         let disk = disk.map_err(Error::from).inspect_err(complain).unwrap_or(last_disk);
         self.shared.monitor.vitals.lock().disk = disk;

@@ -44,6 +44,7 @@ impl Engine {
             for mute in before.muted.iter().filter(|mute| !preferences.muted.contains(mute)) {
                 if let (Some(email), Some(category), Some(destination)) =
                     (&email, &mute.category, &mute.destination)
+                    && !preferences.mutes(Some(category), destination)
                     && shared.options.policies.of(&destination.as_str().into()).is_mail
                 {
                     set_unsubscribed(commit, &canonical(email), category, false)?;

@@ -33,8 +33,11 @@ impl Engine {
 
     /// Returns the tokens that no longer stand for a lease. Their answers changed nothing.
     pub async fn settle(&self, queue: &str, settle: Settle) -> Result<Vec<Token>> {
-        self.submit(Answers { queue: address_of(queue)?, verdicts: settle.into_verdicts()?.into() })
-            .await
+        self.submit(Answers {
+            queues: [address_of(queue)?].into(),
+            verdicts: settle.into_verdicts()?.into(),
+        })
+        .await
     }
 }
 
@@ -46,7 +49,8 @@ fn address_of(queue: &str) -> Result<Address> {
 
 #[derive(Clone)]
 pub struct Answers {
-    pub queue: Address,
+    /// A token of any other is stale.
+    pub queues: Arc<[Address]>,
     pub verdicts: Arc<[(Token, Verdict)]>,
 }
 
@@ -65,10 +69,9 @@ impl Command for Answers {
         let mut stale = Vec::new();
         let mut later = Vec::new();
         for &(token, ref verdict) in self.verdicts.iter() {
-            let delivery = commit
-                .set
-                .delivery(token.delivery)?
-                .filter(|one| one.to.destination() == self.queue.as_str());
+            let delivery = commit.set.delivery(token.delivery)?.filter(|one| {
+                self.queues.iter().any(|queue| one.to.destination() == queue.as_str())
+            });
             match delivery.map(|delivery| (delivery.rank, delivery.needs_ack)) {
                 // Acks come first: one stands even if something ahead of it in its run failed.
                 Some((_, false)) if matches!(verdict, Verdict::Ack(_)) => {

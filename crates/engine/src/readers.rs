@@ -11,6 +11,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use tidings_store::{Snapshot, Store, StoreError};
 use tokio::sync::oneshot;
+use tokio_util::task::TaskTracker;
 
 use crate::{Error, Result};
 
@@ -25,6 +26,8 @@ type Read = Box<dyn FnOnce(Result<&mut dyn Snapshot, StoreError>) + Send>;
 pub struct Readers {
     store: Arc<dyn Store>,
     line: Mutex<Line>,
+    /// A stop waits for these, so that the store is free afterwards.
+    tasks: TaskTracker,
 }
 
 #[derive(Default)]
@@ -34,8 +37,8 @@ struct Line {
 }
 
 impl Readers {
-    pub fn new(store: Arc<dyn Store>) -> Arc<Self> {
-        Arc::new(Self { store, line: Mutex::default() })
+    pub fn new(store: Arc<dyn Store>, tasks: TaskTracker) -> Arc<Self> {
+        Arc::new(Self { store, line: Mutex::default(), tasks })
     }
 
     pub async fn read<T: Send + 'static>(
@@ -71,7 +74,7 @@ impl Readers {
         if !line.waiting.is_empty() && line.threads < self.store.parallel_reads() {
             line.threads += 1;
             let readers = self.clone();
-            tokio::task::spawn_blocking(move || readers.work());
+            self.tasks.spawn_blocking(move || readers.work());
         }
     }
 

@@ -51,9 +51,6 @@ impl MessagePage {
             State::Waiting { hold: Some(Hold::ReorderWindow(_)), .. } => {
                 "It waits for earlier messages that may still arrive.".into()
             }
-            State::Waiting { hold: Some(Hold::QuietHours(at)), .. } => {
-                format!("The recipient's quiet hours end {}.", when(at))
-            }
             State::Waiting { is_head: false, .. } if delivery.is_in_digest() => {
                 "It goes out with the rest of its digest.".into()
             }

@@ -78,7 +78,7 @@ pub async fn confirm(
         return go_to(path, &[id, ("done", "nothing")]);
     }
     let (verb, consequence) = match order.action {
-        Action::Replay => ("Replay", "Each starts afresh, with all its attempts."),
+        Action::Replay | Action::Hasten => ("Replay", "Each starts afresh, with all its attempts."),
         Action::Cancel => ("Cancel", "What is cancelled is never sent, and cannot be replayed."),
     };
     let deed = format!("{verb} {}{}", if is_done { "" } else { "at least " }, deliveries(count));

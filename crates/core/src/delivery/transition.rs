@@ -33,6 +33,8 @@ pub enum Event<'a> {
     /// The recipient's quiet hours last until then.
     Quiet(Time),
     Replay,
+    /// Its wait for the next attempt is cut short.
+    Hasten,
     Cancel,
     /// Like [`Event::Cancel`], and also takes back what Tidings itself delivered.
     Recall,
@@ -91,13 +93,17 @@ impl Delivery {
                 self.log(Outcome::Skipped, Some(reason), now);
                 State::Skipped
             }
-            (Event::Quiet(until), State::Waiting { hold: None, is_head }) => {
+            // It leaves its lane, as if it were delayed, so that other people's mail does not wait too.
+            (Event::Quiet(until), State::Waiting { hold: None, .. }) => {
                 self.log(
                     Outcome::Held,
                     Some(&format!("the recipient's quiet hours last until {until}")),
                     now,
                 );
-                State::Waiting { hold: Some(Hold::QuietHours(until)), is_head }
+                let deadline = self.expires_at();
+                self.due_at = deadline.map_or(until, |deadline| deadline.min(until));
+                self.ttl = deadline.map(|deadline| deadline - self.due_at);
+                State::Scheduled
             }
             (Event::Erase, State::Erased(_)) => return false,
             (Event::Erase, state) => State::Erased(match state.status() {
@@ -107,6 +113,9 @@ impl Delivery {
             (Event::Replay, State::Dead { .. }) => {
                 (self.attempts, self.lapses, self.due_at) = (0, 0, now);
                 self.wait(None, now)
+            }
+            (Event::Hasten, State::Waiting { hold: Some(Hold::Retry(_)), is_head }) => {
+                State::Waiting { hold: None, is_head }
             }
             (Event::Recall, State::Placed(position)) => State::Recalled(position),
             (

@@ -66,7 +66,10 @@ impl Commit<'_> {
         for number in slice.into_iter().filter(|number| *number < horizon) {
             // One that was named by its id may have left the log since.
             matches.extend(
-                self.set.delivery(number)?.filter(|one| sweep.filter.matches(one)).map(|_| number),
+                self.set
+                    .delivery(number)?
+                    .filter(|one| sweep.filter.matches(one) && sweep.action.would_change(one))
+                    .map(|_| number),
             );
         }
         if !sweep.dry_run {
@@ -89,7 +92,7 @@ impl Commit<'_> {
         let (lists, range) = match sweep.action {
             // In rank order, so that a worker who pulls between two slices gets a lane in order.
             Action::Replay => (sweep.filter.dead_lists(&tallies), Entry::MIN..=Entry::MAX),
-            Action::Cancel => {
+            Action::Cancel | Action::Hasten => {
                 (sweep.filter.lists_by_number(&tallies), sweep.filter.range(&tallies, horizon))
             }
         };

@@ -1,7 +1,7 @@
 //! Deliveries to people: asks the gate about each before it is leased, and gathers digests.
 
 use tidings_core::Name;
-use tidings_core::delivery::{Delivery, Event, State};
+use tidings_core::delivery::{Delivery, Event, Outcome, State};
 use tidings_core::gate::{Person, Ruling};
 use tidings_core::inbox::Notice;
 use tidings_core::index::Scan;
@@ -15,6 +15,7 @@ use tidings_store::Result;
 
 use super::Commit;
 use super::lanes::list_of;
+use super::serving::{BYTES_MAX, DELIVERIES_MAX};
 use crate::reading::{numbers, referred};
 
 /// Whom a leased delivery is for.
@@ -116,7 +117,7 @@ impl Commit<'_> {
         for &(pull, token) in leases.iter() {
             let delivery = referred(self.set.delivery(token.delivery)?)?;
             if let (true, State::Leased(lease)) = (delivery.is_in_digest(), delivery.state) {
-                digests.extend(delivery.lane_key().map(|lane| (pull, lease, lane)));
+                digests.extend(delivery.lane_key().map(|lane| (pull, token, lease, lane)));
             }
         }
         if digests.is_empty() {
@@ -124,20 +125,35 @@ impl Commit<'_> {
         }
         let scans: Vec<_> = digests
             .iter()
-            .map(|(_, _, lane)| Scan::first(list_of(lane), DIGEST_ITEMS_MAX - 1))
+            .map(|(.., lane)| Scan::first(list_of(lane), DIGEST_ITEMS_MAX - 1))
             .collect();
-        let waiting = self.set.flushed()?.scan(&scans)?;
-        self.gate(&numbers(&waiting.concat()))?;
-        for ((pull, lease, _), entries) in digests.into_iter().zip(waiting) {
-            let mut bytes = 0;
+        let mut waiting = self.set.flushed()?.scan(&scans)?;
+        let mut count = 0;
+        waiting.retain(|entries| {
+            count += entries.len();
+            count - entries.len() < DELIVERIES_MAX
+        });
+        let all = numbers(&waiting.concat());
+        all.iter().for_each(|&number| self.set.want_delivery(number));
+        // First, because the gate passes over what is still held.
+        all.iter().try_for_each(|&number| self.apply(number, Event::Tick).map(drop))?;
+        self.gate(&all)?;
+        let (mut waiting, mut bytes) = (waiting.into_iter(), 0);
+        for (pull, head, lease, _) in digests {
+            let Some(entries) = waiting.next().filter(|_| bytes < BYTES_MAX) else {
+                // This commit has no room for the whole digest, so the next one takes it.
+                self.apply(head.delivery, Event::Release { lapsed: false })?;
+                leases.retain(|(_, token)| *token != head);
+                continue;
+            };
+            let end = bytes + ANSWER_BYTES_MAX;
             for number in numbers(&entries) {
-                self.apply(number, Event::Tick)?;
                 let delivery = referred(self.set.delivery(number)?)?;
                 if !delivery.state.is_waiting() {
                     continue;
                 }
                 bytes += delivery.body_bytes as usize;
-                if bytes > ANSWER_BYTES_MAX || !self.apply(number, Event::Lease(lease))? {
+                if bytes > end || !self.apply(number, Event::Lease(lease))? {
                     break;
                 }
                 leases.push((pull, Token { delivery: number, nonce: lease.nonce }));
@@ -154,12 +170,16 @@ impl Commit<'_> {
             return Ok(());
         };
         let key = Key::suppression(&mailbox);
+        let was_rejected =
+            delivery.history.last().is_some_and(|last| last.outcome == Outcome::Rejected);
         match delivery.last_error().filter(|_| has_bounced).map(str::to_owned) {
             Some(reason) => self
                 .set
                 .put_record(key, Suppression { mailbox: mailbox.into(), reason, since: self.now }),
-            None if self.goes_elsewhere_now(number)? => Ok(()),
-            None => self.set.delete_record(key),
+            None if was_rejected && !self.goes_elsewhere_now(number)? => {
+                self.set.delete_record(key)
+            }
+            None => Ok(()),
         }
     }
 

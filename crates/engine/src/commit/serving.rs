@@ -19,8 +19,8 @@ use super::{Addressee, Commit};
 use crate::reading::{Union, numbers, read_unions, referred};
 
 /// One commit hands out about this much, and the next follows at once.
-const DELIVERIES_MAX: usize = 4_000;
-const BYTES_MAX: usize = 16 << 20;
+pub(super) const DELIVERIES_MAX: usize = 4_000;
+pub(super) const BYTES_MAX: usize = 16 << 20;
 
 /// A delivery in a worker's hands.
 #[derive(Debug, Clone)]

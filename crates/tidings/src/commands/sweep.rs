@@ -79,7 +79,17 @@ impl Choice {
     fn selection(self, status: Option<Status>) -> Selection {
         let Filter { destination, to, since, until } = self.filter;
         let (message_ids, dry_run) = (self.ids, self.dry_run.then_some(true));
-        Selection { status, destination, to, message_ids, cause: self.cause, since, until, dry_run }
+        Selection {
+            status,
+            destination,
+            to,
+            message_ids,
+            cause: self.cause,
+            recipient: None,
+            since,
+            until,
+            dry_run,
+        }
     }
 }
 
