@@ -1,13 +1,14 @@
 //! Several messages for one person, as one mail.
 
 use serde_json::{Value, json};
+use tidings_core::ack::Acked;
 use tidings_core::delivery::Status;
 use tidings_core::job::Action;
 use tidings_core::time::Span;
 use tidings_engine::connector::{Parcel, Report};
 
 use crate::by_hand::{FarSide, ended, logged, ok, with_mail};
-use crate::fixture::{Fixture, message, numbered};
+use crate::fixture::{Fixture, message, numbered, parse};
 use crate::templates::load;
 use crate::terms::assert_skipped;
 
@@ -169,4 +170,22 @@ async fn with_no_template_several_are_a_plain_list_and_one_goes_as_it_is() {
     assert_eq!(list.content.title.as_deref(), Some("Hello (+1)"));
     assert_eq!(text(&list).trim(), "Hello\n\n{{ count }}");
     assert_eq!(far.take(ok()).await.content.title.as_deref(), Some("Hello"));
+}
+
+#[tokio::test]
+async fn each_message_of_a_digest_is_acked_to_its_sender() {
+    let (tidings, mut far) = with_mail(json!({}), |options| {
+        options.ack_to.insert("chat".into(), "queue:acks".into());
+    })
+    .await;
+    let mail = json!({"address": "mail", "recipient": "ana", "digest": "10m"});
+    let fields = json!({"to": mail, "service": "chat", "category": "chat", "title": "Hello"});
+    tidings.send_all(numbered(3, fields)).await;
+    tidings.advance(WINDOW).await;
+    far.take(ok()).await;
+    assert_each(&tidings, "012", Status::Delivered).await;
+    let acks = tidings.engine.pull("acks", parse(json!({}))).await.unwrap();
+    let acked =
+        acks.iter().map(|one| Acked::in_message(&one.message.content().unwrap()).unwrap().id);
+    assert_eq!(Vec::from_iter(acked), ["0", "1", "2"]);
 }

@@ -10,7 +10,11 @@ use crate::fixture::{Fixture, numbered, parse};
 
 /// Returns the far sides of `main` and of `spare`. One failure would be the end of a delivery.
 fn start() -> (Fixture, FarSide, FarSide) {
-    let [(main, main_side), (spare, spare_side)] = [4, 4].map(|at| outlet(at, Span::minutes(1)));
+    start_with_concurrency([4, 4])
+}
+
+fn start_with_concurrency(of_each: [u16; 2]) -> (Fixture, FarSide, FarSide) {
+    let [(main, main_side), (spare, spare_side)] = of_each.map(|at| outlet(at, Span::minutes(1)));
     let tidings = Fixture::with_options(|options| {
         options.add_destination("main", parse(json!({"retry": []})), main);
         options.add_destination("spare", parse(json!({})), spare);
@@ -91,4 +95,25 @@ async fn with_both_down_no_attempt_is_spent_and_each_is_found_up_again() {
     spare.answer("own", 1, ok()).await;
     ended(&tidings, "own").await;
     assert!(outages(&tidings).await.is_empty());
+}
+
+#[tokio::test]
+async fn a_fallbacks_concurrency_counts_its_own_and_the_covered_deliveries_together() {
+    let (tidings, mut main, mut spare) = start_with_concurrency([4, 1]);
+    tidings.send("covered", json!({"to": "main"})).await;
+    let under_way = loop {
+        tokio::select! {
+            probe = main.next() => probe.report.send(down()).unwrap(),
+            call = spare.next() => break call,
+        }
+    };
+    tidings.send("own", json!({"to": "spare"})).await;
+    // Each round takes more commits than a dispatcher with room would need to make its call.
+    for round in 0..5 {
+        tidings.send(&round.to_string(), json!({"to": "queue:q"})).await;
+        tidings.work().await;
+    }
+    assert!(spare.is_silent());
+    under_way.report.send(ok()).unwrap();
+    spare.answer("own", 1, ok()).await;
 }

@@ -120,3 +120,13 @@ async fn a_replay_goes_to_the_corrected_email_and_the_wrong_one_stays_suppressed
     assert_eq!(far.take(ok()).await.to.as_str(), "mail:right@example.com");
     assert_eq!(suppressed(&tidings).await, ["ana@example.com"]);
 }
+
+#[tokio::test]
+async fn a_wider_mute_in_place_of_a_links_keeps_the_mailbox_unsubscribed() {
+    let (tidings, mut far) = with_mail(json!({}), |_| {}).await;
+    tidings.send("first", json!({"to": to_ana(), "category": "ads"})).await;
+    tidings.engine.follow_link(token(&far.take(ok()).await), false).await.unwrap();
+    tidings.prefer("ana", json!({"muted": [{"category": "ads"}]})).await;
+    tidings.send("by mailbox", json!({"to": "mail:ana@example.com", "category": "ads"})).await;
+    assert_skipped(&tidings, "by mailbox", "unsubscribed").await;
+}

@@ -116,3 +116,22 @@ async fn quiet_hours_hold_mail_but_neither_the_inbox_nor_what_is_required() {
     far.answer("held", 1, ok()).await;
     assert_skipped(&tidings, "muted by then", "muted").await;
 }
+
+#[tokio::test]
+async fn mail_held_by_quiet_hours_leaves_its_lane_and_keeps_its_deadline() {
+    let (tidings, mut far) = with_mail(json!({"order_by": "queue"}), |_| {}).await;
+    tidings.prefer("ana", quiet_until_seven()).await;
+    tidings.send("short", json!({"to": to_ana(), "ttl": "1h"})).await;
+    tidings.send("long", json!({"to": to_ana(), "ttl": "5h"})).await;
+    tidings.send("bo's", json!({"to": "mail:bo@example.com"})).await;
+    tidings.send("required", json!({"to": to_ana(), "required": true})).await;
+    far.answer("bo's", 1, ok()).await;
+    far.answer("required", 1, ok()).await;
+    ended(&tidings, "required").await;
+    assert_eq!(tidings.delivery("long").await.expires_at(), Some(START + Span::hours(5)));
+
+    tidings.advance(Span::hours(1)).await;
+    assert_eq!(ended(&tidings, "short").await.status(), Status::Expired);
+    tidings.advance(Span::hours(3)).await;
+    far.answer("long", 1, ok()).await;
+}
