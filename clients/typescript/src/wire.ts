@@ -614,6 +614,8 @@ export interface components {
             /** @description Count them, and change nothing. */
             dry_run?: boolean | null;
             message_ids?: string[] | null;
+            /** @description Only those whose address names this recipient. */
+            recipient?: string | null;
             since?: components["schemas"]["Time"] | null;
             status?: components["schemas"]["Status"] | null;
             to?: components["schemas"]["Address"] | null;

@@ -37,7 +37,7 @@ use crate::problem::{Kind, Refusal};
 
 type Pages = Router<Arc<Context>>;
 
-const HOME: &str = "/console";
+pub const HOME: &str = "/console";
 
 pub fn routes(context: &Arc<Context>) -> Pages {
     let not_found = async || Refusal::new(Kind::NotFound, "the console has no such page");

@@ -21,6 +21,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::http::{Method, StatusCode, Uri};
+use axum::response::Redirect;
 use axum::routing::get;
 use axum::{Json, Router, middleware};
 use tidings_wire::{ItemEvent, Problem, RemovedEvent};
@@ -92,6 +93,7 @@ pub fn router(context: Arc<Context>) -> Router {
         .merge(own_inbox)
         .merge(grpc::routes(&context))
         .merge(crate::console::routes(&context))
+        .route("/", get(async || Redirect::to(crate::console::HOME)))
         .route("/openapi.json", get(async || Json(openapi())))
         .fallback(async |uri: Uri| {
             Refusal::new(

@@ -39,7 +39,7 @@ pub enum TransferError {
         "the store holds part of another export; finish that import, or use a new folder or database"
     )]
     OtherImport,
-    #[error("this is not a file that `tidings export` wrote")]
+    #[error("this is not a file that `tidings backup` or `tidings export` wrote")]
     NotAnExport,
     #[error("the file ends too early; finish its export or copy it again, then run this again")]
     CutShort,

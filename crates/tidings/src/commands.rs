@@ -28,6 +28,8 @@ mod transfer;
 mod trouble;
 mod work;
 
+use std::path::PathBuf;
+
 use anyhow::Result;
 use clap::{Args, CommandFactory, Parser, Subcommand};
 use serde::Serialize;
@@ -68,7 +70,7 @@ enum Command {
     Causes(WithServer<trouble::Causes>),
     /// List the alerts that are firing
     Alerts(WithServer<trouble::Alerts>),
-    /// Start dead deliveries afresh
+    /// Start dead deliveries afresh, or retry pending ones now
     Replay(WithServer<sweep::Replay>),
     /// Cancel pending or dead deliveries
     Cancel(WithServer<sweep::Cancel>),
@@ -137,6 +139,7 @@ struct WithServer<T: Args> {
 /// What a command needs to talk to a server.
 struct Session {
     client: Client,
+    store_folder: PathBuf,
     json: bool,
 }
 
@@ -188,14 +191,19 @@ impl Cli {
 
 impl<T: Args + Run> WithServer<T> {
     fn run(self, config: ConfigArgs) -> Result<()> {
-        let session = self.session(&config.load()?)?;
-        block_on(self.command.run(&session))
+        let config = config.load()?;
+        let (session, url) = (self.session(&config)?, self.url(&config));
+        block_on(self.command.run(&session)).map_err(|error| failure::name_server(error, &url))
+    }
+
+    fn url(&self, config: &Config) -> String {
+        self.server.clone().unwrap_or_else(|| config.local_url())
     }
 
     fn session(&self, config: &Config) -> Result<Session> {
-        let url = self.server.clone().unwrap_or_else(|| config.local_url());
-        let client = Client::new(&url, &admin_key::find(&config.store.folder)?)?;
-        Ok(Session { client, json: self.json })
+        let store_folder = config.store.folder.clone();
+        let client = Client::new(&self.url(config), &admin_key::find(&store_folder)?)?;
+        Ok(Session { client, store_folder, json: self.json })
     }
 }
 
@@ -203,8 +211,10 @@ impl WithServer<send::Send> {
     fn run_list(self, config: ConfigArgs) -> Result<()> {
         let config = config.load()?;
         let session = (!self.command.list.dry_run).then(|| self.session(&config)).transpose()?;
+        let url = self.url(&config);
         let send::Send { list, fields, .. } = self.command;
         block_on(list.send(fields.try_into()?, &config, session.as_ref()))
+            .map_err(|error| failure::name_server(error, &url))
     }
 }
 

@@ -124,6 +124,11 @@ pub fn read(file: &Path) -> Result<Config> {
 }
 
 impl Config {
+    /// `None` if there was none, and so the defaults hold.
+    pub fn file(&self) -> Option<&Path> {
+        Some(self.file.as_path()).filter(|file| file.exists())
+    }
+
     pub fn system_sender(&self) -> Sender {
         self.sender.clone().or(&Sender { name: Some("System".into()), ..Sender::default() })
     }

@@ -976,6 +976,10 @@ class Selection(TypedDict):
     Count them, and change nothing.
     """
     message_ids: NotRequired[list[str] | None]
+    recipient: NotRequired[str | None]
+    """
+    Only those whose address names this recipient.
+    """
     since: NotRequired[Time | None]
     status: NotRequired[Status | None]
     to: NotRequired[Address | None]

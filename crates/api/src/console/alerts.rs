@@ -4,8 +4,10 @@ use askama::Template;
 use axum::Extension;
 use axum::response::Response;
 use tidings_core::alert::{Alert, AlertName, Thresholds};
+use tidings_wire::Destination;
 
 use super::operator::{Me, Operator};
+use super::overview::destinations;
 use super::respond::{link, page};
 use super::show::{ShowNumber, ShowTime, compact};
 use crate::App;
@@ -16,6 +18,7 @@ use crate::problem::Result;
 struct AlertsPage {
     me: Operator,
     alerts: Vec<Alert>,
+    destinations: Vec<Destination>,
     rules: [(AlertName, String); 7],
 }
 
@@ -32,14 +35,23 @@ impl AlertsPage {
 
 pub async fn show(app: App, Extension(me): Me) -> Result<Response> {
     let rules = rules(app.engine.thresholds());
-    page(&AlertsPage { me, alerts: app.engine.alerts().await?, rules })
+    let destinations = destinations(&app.engine).await?;
+    page(&AlertsPage { me, alerts: app.engine.alerts().await?, destinations, rules })
 }
 
-pub fn remedy(alert: &Alert) -> Remedy {
+pub fn remedy(alert: &Alert, destinations: &[Destination]) -> Remedy {
     let at = ("destination", alert.destination.as_deref().unwrap_or_default());
     let pending = Some(("See what waits", link("/console/log", &[("status", "pending"), at])));
+    let destination = destinations.iter().find(|one| one.name == at.1);
     let (advice, link) = match alert.name {
         AlertName::Down => ("Its deliveries wait, and go out once it is back.", pending),
+        AlertName::RetryRate if destination.is_some_and(|one| one.pending == 0) => (
+            "Nothing is pending there now. Mend the cause, then replay any that died.",
+            Some(("See the dead", link("/console/dead", &[at]))),
+        ),
+        AlertName::RetryRate if destination.is_some_and(|one| one.paused) => {
+            ("It is paused, and spends no attempts. Mend it, then resume it.", pending)
+        }
         AlertName::RetryRate => ("Pause it to save their attempts while you mend it.", pending),
         AlertName::Unpulled => ("Start a worker that takes this type.", pending),
         AlertName::Backlog => ("Add workers, or cancel what is no longer wanted.", pending),

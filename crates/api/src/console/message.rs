@@ -6,7 +6,8 @@ use axum::response::Response;
 use serde::Deserialize;
 use tidings_core::delivery::{Attempt, Delivery, Hold, Outcome, State, Status};
 use tidings_core::feed::Reach;
-use tidings_core::time::Time;
+use tidings_core::job::Action;
+use tidings_core::time::{Span, Time};
 use tidings_wire::Received;
 
 use super::confirm::Confirm;
@@ -41,12 +42,16 @@ pub struct Named {
 
 impl MessagePage {
     fn standing(&self, delivery: &Delivery) -> String {
-        let when = |time: Time| time.relative_to(self.me.now);
-        let ended = when(delivery.updated_at);
+        let now = self.me.now;
+        let when = |time: Time| match time < now + Span::seconds(1) {
+            true => "now".to_owned(),
+            false => time.relative_to(now),
+        };
+        let ended = delivery.updated_at.relative_to(now);
         match delivery.state {
             State::Scheduled => format!("It is due {}.", when(delivery.due_at)),
             State::Waiting { hold: Some(Hold::Retry(at)), .. } => {
-                format!("The next attempt is {}.", when(at))
+                format!("The next attempt is due {}.", when(at))
             }
             State::Waiting { hold: Some(Hold::ReorderWindow(_)), .. } => {
                 "It waits for earlier messages that may still arrive.".into()
@@ -74,6 +79,10 @@ impl MessagePage {
             State::Cancelled => format!("It was cancelled {ended}."),
         }
     }
+}
+
+fn waits_for_retry(delivery: &Delivery) -> bool {
+    Action::Hasten.would_change(delivery)
 }
 
 fn heading(attempt: &Attempt) -> String {

@@ -88,6 +88,7 @@ fn notice(uri: &Uri) -> Option<String> {
     let Done { done, count } = serde_urlencoded::from_str(uri.query()?).ok()?;
     Some(match done.as_str() {
         "replay" => format!("Replayed {}.", deliveries(count)),
+        "retry" => format!("Retrying {} now.", deliveries(count)),
         "cancel" => format!("Cancelled {}.", deliveries(count)),
         "nothing" => "No delivery matches any more, so nothing was changed.".into(),
         "recall" => "The message is recalled.".into(),

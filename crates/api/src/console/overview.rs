@@ -56,6 +56,10 @@ impl Overview {
         self.destinations.iter().all(|one| one.pending + one.delivered + one.dead == 0)
     }
 
+    fn is_retrying(&self, destination: &Destination) -> bool {
+        !destination.paused && self.errors.contains_key(&destination.name)
+    }
+
     fn alert_at(&self, destination: &Destination) -> Option<&Alert> {
         self.alerts.iter().find(|alert| alert.destination.as_deref() == Some(&destination.name))
     }
@@ -90,10 +94,7 @@ pub async fn show(app: App, Extension(me): Me, Query(period): Query<Period>) -> 
     let is_young = samples.first().is_none_or(|first| me.now - first.at < Span::seconds(90));
     let chosen = period.minutes.filter(|minutes| PERIODS_IN_MINUTES.contains(minutes));
     let minutes = chosen.unwrap_or(if is_young { 1 } else { 5 });
-    let all = app.engine.destinations().await?.into_iter().map(|one| {
-        Destination::new(&one.name, &one.tally, one.is_paused, one.outage, one.oldest_age)
-    });
-    let mut all: Vec<_> = all.collect();
+    let mut all = destinations(&app.engine).await?;
     let mut overview = Overview {
         alerts: app.engine.alerts().await?,
         destinations: Vec::new(),
@@ -109,6 +110,13 @@ pub async fn show(app: App, Extension(me): Me, Query(period): Query<Period>) -> 
     });
     overview.destinations = all;
     page(&overview)
+}
+
+pub async fn destinations(engine: &Engine) -> Result<Vec<Destination>> {
+    let all = engine.destinations().await?.into_iter().map(|one| {
+        Destination::new(&one.name, &one.tally, one.is_paused, one.outage, one.oldest_age)
+    });
+    Ok(all.collect())
 }
 
 async fn recent_errors(engine: &Engine, all: &[Destination]) -> Result<BTreeMap<String, String>> {

@@ -14,7 +14,7 @@ use super::form::Form;
 use super::operator::{Me, Operator};
 use super::respond::{go_to, link, page};
 use super::show::{ShowNumber, ShowTime, deliveries};
-use super::{dead, message};
+use super::{HOME, dead, message};
 use crate::App;
 use crate::extract::Path;
 use crate::problem::Result;
@@ -26,22 +26,25 @@ struct JobPage {
     job: Job,
 }
 
-/// About one delivery of a message, or about a destination's dead.
+/// About one delivery of a message, or about a destination's dead or retries.
 #[derive(Deserialize)]
 struct Order {
     action: Action,
     id: Option<String>,
     to: Option<Address>,
+    recipient: Option<String>,
     destination: Option<String>,
     cause: Option<String>,
 }
 
 impl Order {
     fn selection(&self) -> Selection {
+        let status = if self.action == Action::Hasten { Status::Pending } else { Status::Dead };
         Selection {
-            status: self.id.is_none().then_some(Status::Dead),
+            status: self.id.is_none().then_some(status),
             message_ids: self.id.clone().map(|id| vec![id]),
             to: self.to.clone(),
+            recipient: self.recipient.clone(),
             destination: self.destination.clone(),
             cause: self.cause.clone(),
             ..Selection::default()
@@ -50,7 +53,11 @@ impl Order {
 
     /// The page that it came from, and the id that the page needs.
     fn origin(&self) -> (&'static str, (&'static str, &str)) {
-        let path = if self.id.is_some() { message::PATH } else { dead::PATH };
+        let path = match (&self.id, self.action) {
+            (Some(_), _) => message::PATH,
+            (None, Action::Hasten) => HOME,
+            (None, _) => dead::PATH,
+        };
         (path, ("id", self.id.as_deref().unwrap_or_default()))
     }
 
@@ -58,7 +65,11 @@ impl Order {
         let conditions = [
             ("Message", self.id.as_deref()),
             ("To", self.to.as_ref().map(Address::as_str)),
-            ("Dead at", self.destination.as_deref()),
+            ("For", self.recipient.as_deref()),
+            (
+                if self.action == Action::Hasten { "Waiting at" } else { "Dead at" },
+                self.destination.as_deref(),
+            ),
             ("Cause", self.cause.as_deref()),
         ];
         conditions.into_iter().filter_map(|(name, value)| Some((name, value?.into()))).collect()
@@ -78,7 +89,8 @@ pub async fn confirm(
         return go_to(path, &[id, ("done", "nothing")]);
     }
     let (verb, consequence) = match order.action {
-        Action::Replay | Action::Hasten => ("Replay", "Each starts afresh, with all its attempts."),
+        Action::Replay => ("Replay", "Each starts afresh, with all its attempts."),
+        Action::Hasten => ("Retry", "Each makes its next attempt now."),
         Action::Cancel => ("Cancel", "What is cancelled is never sent, and cannot be replayed."),
     };
     let deed = format!("{verb} {}{}", if is_done { "" } else { "at least " }, deliveries(count));
@@ -102,7 +114,8 @@ pub async fn start(app: App, Extension(form): Extension<Form>) -> Result<Respons
         return go_to(&format!("/console/jobs/{}", job.id), &[]);
     }
     let (path, id) = order.origin();
-    go_to(path, &[id, ("done", job.task.name()), ("count", &job.count.to_string())])
+    let done = if order.action == Action::Hasten { "retry" } else { job.task.name() };
+    go_to(path, &[id, ("done", done), ("count", &job.count.to_string())])
 }
 
 pub async fn show_job(app: App, Extension(me): Me, Path(id): Path<String>) -> Result<Response> {

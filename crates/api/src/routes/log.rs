@@ -50,7 +50,7 @@ async fn list_causes(app: App, _: NoQuery) -> Result<Json<List<Cause>>> {
     Ok(Json(List { items: causes.collect() }))
 }
 
-/// Start dead deliveries afresh
+/// Start dead deliveries afresh, or retry pending ones now
 #[utoipa::path(post, path = "/v1/deliveries/replay", tag = "Send log", request_body = Selection,
     responses(
         (status = 200, body = Replayed),

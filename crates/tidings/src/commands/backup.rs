@@ -1,14 +1,15 @@
 //! `tidings backup` and `tidings restore`: a copy of a store that is being served, and back.
 
 use std::fs::File;
-use std::io::{self, BufReader, IsTerminal, Seek, Write};
+use std::io::{self, BufReader, IsTerminal, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
 use tidings_client::Client;
-use tidings_store::transfer::{self, Progress};
+use tidings_store::SqliteStore;
+use tidings_store::transfer::{self, Progress, TransferError};
 
 use super::output::note;
 use super::serve::stop_signal;
@@ -19,7 +20,7 @@ use crate::config::{Config, Location};
 
 #[derive(Args)]
 pub struct Backup {
-    /// The file to write or replace, or - for standard output
+    /// A new file or an earlier backup, outside the store's folder, or - for standard output
     file: PathBuf,
 }
 
@@ -38,7 +39,7 @@ impl Run for Backup {
             );
             return download(&session.client, &mut io::stdout()).await;
         }
-        let held = save(&session.client, &self.file)
+        let held = save(session, &self.file)
             .await
             .with_context(|| format!("cannot back up to {}", self.file.display()))?;
         let Progress { messages, deliveries, records, .. } = held;
@@ -48,15 +49,23 @@ impl Run for Backup {
 }
 
 /// The file gets its name only when it is whole and on disk, so a failure leaves the last one.
-async fn save(client: &Client, file: &Path) -> Result<Progress> {
+async fn save(session: &Session, file: &Path) -> Result<Progress> {
     let stop = stop_signal()?;
     ensure!(!file.exists() || file.is_file(), "that is not a plain file");
     let file = std::path::absolute(file)?;
     let folder = file.parent().context("that is not a file's name")?;
+    ensure!(
+        !is_in_store(folder, &session.store_folder)?,
+        "that is inside a store's folder; name a file elsewhere"
+    );
+    ensure!(
+        !file.exists() || starts_as_backup(&file)?,
+        "that file exists and is not a backup; name another, or delete it first"
+    );
     // Readable by its owner alone, and removed when it is dropped.
     let mut unfinished = tempfile::Builder::new().prefix(".tidings-backup-").tempfile_in(folder)?;
     tokio::select! {
-        outcome = download(client, &mut unfinished) => outcome?,
+        outcome = download(&session.client, &mut unfinished) => outcome?,
         () = stop => bail!("it was interrupted"),
     }
     let held = verify(unfinished.as_file())?;
@@ -65,6 +74,22 @@ async fn save(client: &Client, file: &Path) -> Result<Progress> {
     #[cfg(unix)]
     File::open(folder)?.sync_all()?;
     Ok(held)
+}
+
+/// Also finds the store of a server that was named by its URL alone.
+fn is_in_store(folder: &Path, configured: &Path) -> Result<bool> {
+    let configured = configured.canonicalize().ok();
+    let is_store = |one: &Path| Some(one) == configured.as_deref() || SqliteStore::exists(one);
+    Ok(folder.canonicalize()?.ancestors().any(is_store))
+}
+
+/// One that is damaged further on, or of another format, is a backup all the same.
+fn starts_as_backup(file: &Path) -> Result<bool> {
+    const START_BYTES: u64 = 32;
+    let file = File::open(file)?;
+    let start = transfer::verify(&mut (&file).take(START_BYTES), |_| {});
+    Ok(file.metadata()?.len() >= START_BYTES
+        && !matches!(start, Err(TransferError::NotAnExport | TransferError::Io(_))))
 }
 
 async fn download(client: &Client, output: &mut impl Write) -> Result<()> {
@@ -86,9 +111,19 @@ impl Restore {
             .fill(&config.store)
             .with_context(|| format!("cannot restore {}", self.file.display()))?;
         note(&format!("{} The store is in {}.", summary("Restored", held), config.store));
-        note(
-            "Start it with `tidings serve --paused`: what was delivered after the backup would go out again. Cancel that, then run `tidings resume --all`.",
-        );
+        // A URL may hold a password.
+        let store = match config.store.is_shared() {
+            true => "URL".to_owned(),
+            false => shlex::try_quote(&config.store.folder.to_string_lossy())?.into_owned(),
+        };
+        let (listen, url) = (&config.listen, config.local_url());
+        note(&format!(
+            "Stop the old server, and start this one with `tidings serve --paused --store {store} --listen {listen}`: what was delivered after the backup would go out again."
+        ));
+        note(&format!(
+            "Cancel that, then run `tidings resume --all --store {store} --server {url}`. It takes the key from {} if that is set, and else from the store's folder.",
+            admin_key::VARIABLE
+        ));
         if !config.store.is_shared() {
             note(&format!(
                 "The admin key is not restored. Set {}, or copy the old key's file to {}; otherwise the first start makes a new key.",
@@ -96,7 +131,9 @@ impl Restore {
                 admin_key::file(&config.store.folder).display()
             ));
         }
-        note("Keys that were revoked after the backup work again: look at `tidings keys`.");
+        note(&format!(
+            "Keys that were revoked after the backup work again: look at `tidings keys --store {store} --server {url}`."
+        ));
         Ok(())
     }
 

@@ -32,6 +32,8 @@ struct Finding {
 impl Check {
     pub async fn run(self, config: Config) -> Result<()> {
         let options = config.engine_options()?;
+        let file = config.file().map(std::path::absolute).transpose()?;
+        let file = file.map(|file| file.display().to_string());
         // First, because a source may read from a queue that a destination declares.
         let set_ups = join_all(options.outlets.values().map(|outlet| outlet.connector.set_up()));
         let _ = tokio::time::timeout(self.timeout.into(), set_ups).await;
@@ -55,11 +57,16 @@ impl Check {
         let mut listing = Listing::new(self.json, "items");
         // The exit status must tell the result even if nobody reads the lines.
         let listed = listing.add(&findings);
-        ignore_closed(listed.and_then(|()| listing.finish(&[("ok", json!(failed == 0))])))?;
-        ensure!(failed == 0, "{failed} of {} checks failed", findings.len());
-        if findings.is_empty() && !self.json {
-            note("The configuration is valid. It has no templates, destinations or sources.");
+        let verdict = [("ok", json!(failed == 0)), ("file", json!(file))];
+        ignore_closed(listed.and_then(|()| listing.finish(&verdict)))?;
+        if !self.json {
+            note(&match file {
+                None => "No configuration file was read: there is no tidings.toml here, so the defaults hold. Name one with --config.".into(),
+                Some(file) if findings.is_empty() => format!("{file} is valid. It has no templates, destinations or sources."),
+                Some(file) => format!("The configuration is from {file}."),
+            });
         }
+        ensure!(failed == 0, "{failed} of {} checks failed", findings.len());
         Ok(())
     }
 

@@ -19,6 +19,23 @@ pub fn explain(error: Error) -> Error {
     anyhow!(escape(&parts.join(": ")))
 }
 
+/// A refusal does not say whose it is, and the wrong server is as likely as the wrong key.
+pub fn name_server(error: Error, url: &str) -> Error {
+    if !error.chain().filter_map(|cause| cause.downcast_ref()).any(is_wrong_key) {
+        return error;
+    }
+    // Without the password that a URL may hold.
+    let server = match (url.split_once("://"), url.rsplit_once('@')) {
+        (Some((scheme, _)), Some((_, place))) => format!("{scheme}://{place}"),
+        _ => url.to_owned(),
+    };
+    error.context(format!("tried {server}"))
+}
+
+fn is_wrong_key(error: &ClientError) -> bool {
+    matches!(error, ClientError::Refused(problem) if problem.status == 401)
+}
+
 fn advise(error: &ClientError, root: &dyn std::error::Error) -> Option<String> {
     match error {
         ClientError::Unreachable(call) => {
@@ -31,8 +48,8 @@ fn advise(error: &ClientError, root: &dyn std::error::Error) -> Option<String> {
             };
             Some(format!("no answer from {server}: {root}; {fix}"))
         }
-        ClientError::Refused(problem) if problem.status == 401 => Some(format!(
-            "the server refused the key; set {} to its key, or give its folder with --store",
+        _ if is_wrong_key(error) => Some(format!(
+            "the server refused the key; set {} to its key, give its folder with --store, or name another server with --server",
             admin_key::VARIABLE
         )),
         ClientError::Unreadable { .. } => Some(format!("{error}; check --server or TIDINGS_URL")),

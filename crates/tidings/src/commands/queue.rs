@@ -1,5 +1,7 @@
 //! `tidings pull` and `settle`: a worker, by hand.
 
+use std::convert::Infallible;
+
 use anyhow::{Result, anyhow, ensure};
 use clap::{ArgGroup, Args};
 use tidings_client::{Failure, Leased, Pull, Pulled, Settle, Settled, Span, Token};
@@ -10,6 +12,7 @@ use super::{Run, Session};
 #[derive(Args)]
 pub struct PullQueue {
     /// Such as chat, for messages sent to queue:chat
+    #[arg(value_parser = queue_name)]
     queue: String,
     /// How many at most, up to 1,000 [default: 100]
     #[arg(long, value_name = "COUNT")]
@@ -34,6 +37,7 @@ pub struct PullQueue {
 #[command(group = ArgGroup::new("failed").args(["retry", "reject"]).multiple(true))]
 pub struct SettleQueue {
     /// The queue that they were pulled from
+    #[arg(value_parser = queue_name)]
     queue: String,
     /// Done
     #[arg(long, value_name = "TOKEN", num_args = 1..)]
@@ -53,6 +57,11 @@ pub struct SettleQueue {
     /// Why they failed, for the send log
     #[arg(long, value_name = "TEXT", requires = "failed")]
     error: Option<String>,
+}
+
+/// Takes the queue's address too, since that is how other commands show it.
+pub fn queue_name(text: &str) -> Result<String, Infallible> {
+    Ok(text.strip_prefix("queue:").unwrap_or(text).to_owned())
 }
 
 impl Run for PullQueue {

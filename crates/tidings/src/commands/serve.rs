@@ -1,7 +1,6 @@
 //! `tidings serve`: wires the store, the engine and the API together.
 
 use std::io::{IsTerminal, Write};
-use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
@@ -14,7 +13,7 @@ use tracing_subscriber::filter::Targets;
 use tracing_subscriber::prelude::*;
 
 use crate::admin_key;
-use crate::config::{Config, local_url};
+use crate::config::{Config, Location, local_url};
 
 /// A little longer than the engine gives attempts that are under way.
 const STOP_WAIT: Duration = Duration::from_secs(7);
@@ -68,7 +67,7 @@ async fn serve(config: Config, starts_paused: bool) -> Result<()> {
     let mut stop = Box::pin(stop_signal()?);
     let options = Options { starts_paused, ..config.engine_options()? };
     let given_secret = given_token_secret()?;
-    let location = config.store.clone();
+    let (location, is_new) = (config.store.clone(), config.store.is_missing());
     let opening = tokio::task::spawn_blocking(move || location.open());
     // A MongoDB that cannot be reached is waited for, and whoever is tired of that may leave.
     let store = tokio::select! {
@@ -94,7 +93,7 @@ async fn serve(config: Config, starts_paused: bool) -> Result<()> {
     tracing::info!(%address, store = %config.store, version = env!("CARGO_PKG_VERSION"), "listening");
     let is_empty = engine.deliveries(Default::default()).await?.entries.is_empty();
     // Nobody reading the greeting is no reason not to serve.
-    let _ = greet(&local_url(&address.to_string()), &config.store.folder, is_empty, starts_paused);
+    let _ = greet(&local_url(&address.to_string()), &config.store, is_new, is_empty, starts_paused);
 
     serve_until(listener, engine, settings, stop).await;
     Ok(())
@@ -142,24 +141,27 @@ fn raise_open_file_limit() {
     }
 }
 
-fn greet(url: &str, store: &Path, is_empty: bool, is_paused: bool) -> Result<()> {
+fn greet(url: &str, store: &Location, is_new: bool, is_empty: bool, is_paused: bool) -> Result<()> {
     let mut output = std::io::stdout().lock();
     writeln!(output, "Tidings is listening on {url}")?;
     writeln!(output, "The console is at {url}/console")?;
     if is_paused {
-        return Ok(writeln!(
-            output,
-            "It is paused, and delivers nothing until `tidings resume --all`."
-        )?);
+        writeln!(output, "It is paused, and delivers nothing until `tidings resume --all`.")?;
     }
-    if !is_empty {
+    if is_new {
+        let folder = std::path::absolute(&store.folder)?;
+        writeln!(output, "It made a new, empty store in {}", folder.display())?;
+    } else if is_empty && store.is_shared() {
+        writeln!(output, "Its store in {store} is new, or holds no messages.")?;
+    }
+    if is_paused || !is_empty {
         return Ok(());
     }
     // The command reads the key, so that the key is not in a log or a shell's history.
     let key = match admin_key::from_environment() {
         Some(_) => format!("${}", admin_key::VARIABLE),
         None => {
-            let file = std::path::absolute(admin_key::file(store))?;
+            let file = std::path::absolute(admin_key::file(&store.folder))?;
             format!("$(cat {})", shlex::try_quote(&file.to_string_lossy())?)
         }
     };

@@ -16,6 +16,9 @@ const JOB_WAIT: Span = Span::seconds(20);
 pub struct Replay {
     #[command(flatten)]
     choice: Choice,
+    /// With pending, end their wait for the next attempt [default: dead]
+    #[arg(long, value_parser = filter::variant::<Status>)]
+    status: Option<Status>,
 }
 
 #[derive(Args)]
@@ -55,15 +58,21 @@ pub struct ShowJob {
 
 impl Run for Replay {
     async fn run(self, session: &Session) -> Result<()> {
-        let selection = self.choice.selection(None);
-        report(session, "replayed", &selection, session.client.replay(&selection).await?).await
+        let selection = self.choice.selection(self.status);
+        let swept = session.client.replay(&selection).await?;
+        let count = report(session, "replayed", &selection, swept).await?;
+        if count == 0 && self.status.is_none() && !session.json {
+            note("No dead delivery matches. To retry pending ones now, add `--status pending`.");
+        }
+        Ok(())
     }
 }
 
 impl Run for Cancel {
     async fn run(self, session: &Session) -> Result<()> {
         let selection = self.choice.selection(self.status);
-        report(session, "cancelled", &selection, session.client.cancel(&selection).await?).await
+        report(session, "cancelled", &selection, session.client.cancel(&selection).await?).await?;
+        Ok(())
     }
 }
 
@@ -93,7 +102,7 @@ impl Choice {
     }
 }
 
-async fn report(session: &Session, fate: &str, selection: &Selection, swept: Swept) -> Result<()> {
+async fn report(session: &Session, fate: &str, selection: &Selection, swept: Swept) -> Result<u64> {
     let count = match swept {
         Swept::Count(count) => count,
         Swept::Job(id) => {
@@ -104,7 +113,8 @@ async fn report(session: &Session, fate: &str, selection: &Selection, swept: Swe
     };
     let noun = if count == 1 { "delivery" } else { "deliveries" };
     let mood = if selection.dry_run == Some(true) { "would be " } else { "" };
-    session.show(&json!({fate: count}), |_| format!("{count} {noun} {mood}{fate}"))
+    session.show(&json!({fate: count}), |_| format!("{count} {noun} {mood}{fate}"))?;
+    Ok(count)
 }
 
 async fn follow(client: &Client, id: &str) -> Result<Job> {

@@ -15,12 +15,14 @@ use tracing_subscriber::prelude::*;
 
 use self::program::Program;
 use super::output::note;
+use super::queue::queue_name;
 use super::serve::stop_signal;
 use super::{Run, Session};
 
 #[derive(Args)]
 pub struct Work {
     /// Such as chat, for messages sent to queue:chat
+    #[arg(value_parser = queue_name)]
     queue: String,
     /// Only messages of this type. Repeat it for several
     #[arg(long = "type", value_name = "TYPE")]

@@ -54,6 +54,11 @@ impl Location {
         self.url.is_some()
     }
 
+    /// Whether opening it would make a new store in a folder.
+    pub fn is_missing(&self) -> bool {
+        !self.is_shared() && !SqliteStore::exists(&self.folder)
+    }
+
     /// Blocks, and so must be called outside of async code.
     pub fn open(&self) -> Result<Arc<dyn Store>> {
         let open = || -> Result<Arc<dyn Store>> {
@@ -73,7 +78,7 @@ impl Location {
 
     /// As [`Location::open`], where a slip of the keyboard must not make a new, empty folder.
     pub fn open_existing(&self) -> Result<Arc<dyn Store>> {
-        if !self.is_shared() && !SqliteStore::exists(&self.folder) {
+        if self.is_missing() {
             bail!("there is no store in {self}; name its folder with --store");
         }
         self.open()

@@ -180,3 +180,24 @@ async fn a_store_of_a_newer_format_is_refused_untouched() {
         assert!(contents(&server.store()) == before, "{arguments:?} changed the store");
     }
 }
+
+#[tokio::test]
+async fn a_backup_replaces_only_a_backup_and_stays_out_of_the_store() {
+    let server = Server::on_folder();
+    let folder = server.folder.path();
+    fs::write(folder.join("tidings-data/api-key"), "kept").unwrap();
+    std::os::unix::fs::symlink("tidings-data", folder.join("link")).unwrap();
+    for file in ["tidings-data/tidings.db", "tidings-data/api-key", "tidings-data/new", "link/new"]
+    {
+        fails(server.cli().args(["backup", file]), "inside a store's folder");
+        fails(server.cli().args(["backup", file, "--store", "other"]), "inside a store's folder");
+    }
+    assert_eq!(fs::read_to_string(folder.join("link/api-key")).unwrap(), "kept");
+    assert!(!folder.join("link/new").exists());
+
+    for text in ["", "tidings", &"# A comment\n".repeat(20)] {
+        fs::write(folder.join("notes"), text).unwrap();
+        fails(server.cli().args(["backup", "notes"]), "not a backup");
+        assert_eq!(fs::read_to_string(folder.join("notes")).unwrap(), text);
+    }
+}

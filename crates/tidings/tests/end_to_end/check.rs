@@ -84,3 +84,15 @@ fn a_mistake_in_a_setting_does_not_show_its_secret() {
         assert!(said.contains("line") && !said.contains("54321"), "{said}");
     }
 }
+
+#[test]
+fn it_names_the_file_that_it_read_or_says_that_there_was_none() {
+    let said =
+        |folder: &TempDir| String::from_utf8(offline(folder.path(), "check").stderr).unwrap();
+    assert!(said(&folder_with("")).contains("/tidings.toml."));
+    let bare = tempfile::tempdir().unwrap();
+    let without = said(&bare);
+    assert!(without.contains("No configuration file") && !without.contains("valid"), "{without}");
+    std::fs::write(bare.path().join("tidings.toml"), "").unwrap();
+    assert!(said(&bare).contains("/tidings.toml is valid"));
+}

@@ -238,3 +238,24 @@ async fn the_pages_show_whom_a_mail_was_for_and_why_it_was_skipped() {
         words.iter().for_each(|word| assert!(page.contains(word), "{word} is not in {page}"));
     }
 }
+
+#[tokio::test]
+async fn retry_now_ends_the_wait_of_one_recipients_delivery_or_of_a_destinations() {
+    let server = Server::with_config("queues.q.retry = ['1h']");
+    let to = ["ana", "bo", "cy"].map(|name| json!({"address": "queue:q", "recipient": name}));
+    server.send(json!({"id": "m", "to": to})).await;
+    for pulled in server.take("q").await {
+        server.fail("q", "retry", &pulled, "closed").await;
+    }
+    let browser = Browser::logged_in(&server, KEY).await;
+    assert_eq!(header(&browser.get("/").await, "location"), "/console");
+    let page = browser.get("/console/message?id=m").await.text().await.unwrap();
+    assert!(page.contains("Retry now") && page.contains(r#"name="recipient" value="bo""#));
+    assert!(browser.get("/console").await.text().await.unwrap().contains("Retry now"));
+
+    for (fields, count) in [("id=m&to=queue:q&recipient=bo", 1), ("destination=queue:q", 2)] {
+        let answer = browser.post("/console/sweep", &format!("action=Hasten&{fields}")).await;
+        assert_eq!(answer.status(), 303);
+        assert_eq!(server.take("q").await.len(), count, "{fields}");
+    }
+}

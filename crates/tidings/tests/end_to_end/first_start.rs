@@ -199,3 +199,16 @@ async fn only_health_checks_the_widget_the_openapi_file_and_unsubscribe_links_ne
         }
     }
 }
+
+#[test]
+fn the_greeting_tells_of_a_new_store_only_when_it_made_one() {
+    let folder = tempfile::tempdir().unwrap();
+    for is_new in [true, false] {
+        let mut server = Process::start(serve(folder.path()).args(["--paused", "--store", "slip"]));
+        server.end(Signal::TERM);
+        let mut printed = String::new();
+        server.output.read_to_string(&mut printed).unwrap();
+        let tells = |line: &str| line.contains("new, empty store") && line.ends_with("/slip");
+        assert_eq!(printed.lines().any(tells), is_new, "{printed}");
+    }
+}

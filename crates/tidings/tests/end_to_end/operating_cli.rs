@@ -68,7 +68,8 @@ async fn a_key_is_shown_once_opens_its_scopes_and_can_be_revoked() {
     assert!(table.contains("shop") && table.contains("send,work,inbox") && !table.contains(key));
 
     succeeds(server.cli().args(["keys", "revoke", "shop"]));
-    fails(&mut with_key(&["send", "--to", "inbox:ana"]), "refused the key");
+    let refusal = format!("{}: the server refused the key", server.process.url);
+    fails(&mut with_key(&["send", "--to", "inbox:ana"]), &refusal);
     fails(server.cli().args(["keys", "revoke", "shop"]), "shop");
     assert!(items(&server, "keys").is_empty());
 }
@@ -167,4 +168,20 @@ fn bash_completes_a_command() {
             succeeds(tidings(folder.path()).args(["completions", shell])).0.contains("restore")
         );
     }
+}
+
+#[tokio::test]
+async fn a_replay_of_pending_deliveries_ends_their_wait() {
+    let server = Server::with_config("queues.ledger.retry = ['1h']");
+    server.send(json!({"id": "waiting", "to": "queue:ledger"})).await;
+    server.fail("ledger", "retry", &server.take("ledger").await[0], "closed").await;
+    let replay = ["replay", "--destination", "queue:ledger"];
+    let (_, hint) = succeeds(server.cli().args(replay));
+    assert!(hint.contains("--status pending"), "{hint}");
+    server.assert_nothing_is_ready("ledger").await;
+
+    let (printed, _) = succeeds(server.cli().args(replay).args(["--status", "pending"]));
+    assert!(printed.starts_with("1 delivery"), "{printed}");
+    let (pulled, _) = succeeds(server.cli().args(["pull", "queue:ledger"]));
+    assert!(pulled.contains("waiting"), "{pulled}");
 }

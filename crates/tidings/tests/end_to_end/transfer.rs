@@ -263,7 +263,7 @@ async fn a_file_that_is_no_export_is_neither_read_nor_overwritten() {
     stop(Server::on_store(&desk.path("store"), ""));
     desk.write("notes", b"Buy milk\n");
     for command in ["export", "import"] {
-        desk.assert_refused("store", [command, "notes"], "not a file that `tidings export` wrote");
+        desk.assert_refused("store", [command, "notes"], "`tidings backup` or `tidings export`");
     }
     assert_eq!(desk.read("notes"), b"Buy milk\n");
     desk.assert_refused("mistyped", ["export", "file"], "there is no store");
