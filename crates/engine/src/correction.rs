@@ -29,7 +29,7 @@ fn correct(commit: &mut Commit, id: &Arc<str>, correction: &Correction) -> Resul
         return Err(Invalid::new("id", "this message was erased with its recipient").into());
     }
     let sent_bytes = deliveries[0].body_bytes as usize;
-    let stored = referred(commit.set.flushed()?.messages(&[head.number])?.pop().flatten())?;
+    let stored = referred(commit.set.messages(&[head.number])?.pop().flatten())?;
     commit.set.replace_message(correction.applied_to(&stored, sent_bytes)?);
     Ok(commit.show_again(&numbers)?)
 }

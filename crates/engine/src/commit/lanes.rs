@@ -91,7 +91,7 @@ impl Commit<'_> {
             return Ok(());
         }
         let scans: Vec<Scan> = unknown.iter().map(|key| Scan::first(list_of(key), 1)).collect();
-        let firsts = self.set.flushed()?.scan(&scans)?;
+        let firsts = self.set.lists()?.scan(&scans)?;
         for (key, first) in unknown.iter().zip(firsts) {
             self.set.edit_record::<Lane>(key)?.found_first(first.first().copied());
         }

@@ -127,7 +127,7 @@ impl Commit<'_> {
             .iter()
             .map(|(.., lane)| Scan::first(list_of(lane), DIGEST_ITEMS_MAX - 1))
             .collect();
-        let mut waiting = self.set.flushed()?.scan(&scans)?;
+        let mut waiting = self.set.lists()?.scan(&scans)?;
         let mut count = 0;
         waiting.retain(|entries| {
             count += entries.len();

@@ -126,7 +126,7 @@ impl Commit<'_> {
             };
             Union { lists, range: Entry::MIN..=Entry::MAX, order: Order::Ascending, limit }
         });
-        let found = read_unions(self.set.flushed()?, &unions.collect::<Vec<_>>())?;
+        let found = read_unions(self.set.lists()?, &unions.collect::<Vec<_>>())?;
         for (demand, ready) in demands.iter_mut().zip(found) {
             demand.candidates = ready.entries;
         }
@@ -157,7 +157,7 @@ impl Commit<'_> {
             order: Order::Ascending,
             limit: *limit,
         });
-        let found = self.set.flushed()?.scan(&scans.collect::<Vec<_>>())?;
+        let found = self.set.lists()?.scan(&scans.collect::<Vec<_>>())?;
         let mut followers = vec![Vec::new(); demands.len()];
         for ((index, ..), entries) in lanes.iter().zip(found) {
             followers[*index].extend(entries);
@@ -254,7 +254,7 @@ impl Commit<'_> {
         let leased: Vec<Number> = leases.iter().map(|(_, token)| token.delivery).collect();
         let wanted: Vec<Number> =
             self.set.deliveries(&leased)?.iter().map(|one| one.message).collect();
-        for (&(pull, token), message) in leases.iter().zip(self.set.flushed()?.messages(&wanted)?) {
+        for (&(pull, token), message) in leases.iter().zip(self.set.messages(&wanted)?) {
             let Some(message) = message.filter(|message| message.body().is_ok()) else {
                 tracing::error!(delivery = %token.delivery, "{Damaged}");
                 let verdict = &Verdict::Reject(Damaged.to_string());

@@ -299,9 +299,26 @@ impl<'a> WorkingSet<'a> {
 
     /// The store with every change so far written to it, for a scan.
     pub fn flushed(&mut self) -> Result<&mut dyn Snapshot> {
+        self.flush(self.changed_records.len())
+    }
+
+    /// For a scan of lists. Records wait, since most change again before the commit.
+    pub fn lists(&mut self) -> Result<&mut dyn Snapshot> {
+        self.flush(0)
+    }
+
+    pub fn messages(&mut self, numbers: &[Number]) -> Result<Vec<Option<StoredMessage>>> {
+        if !self.new_messages.is_empty() || !self.replaced_messages.is_empty() {
+            self.lists()?;
+        }
+        self.transaction.messages(numbers)
+    }
+
+    fn flush(&mut self, record_count: usize) -> Result<&mut dyn Snapshot> {
         let deliveries = self.changed_deliveries.iter().map(|&index| &self.deliveries.known[index]);
-        let records =
-            self.changed_records.iter().filter_map(|&index| self.records.known.get_index(index));
+        let records = self.changed_records[..record_count]
+            .iter()
+            .filter_map(|&index| self.records.known.get_index(index));
         let changes = Changes {
             is_erasure: self.is_erasure,
             new_messages: self.new_messages.iter().collect(),
@@ -335,7 +352,7 @@ impl<'a> WorkingSet<'a> {
         for index in self.changed_deliveries.drain(..) {
             self.deliveries.known[index].mark_stored(standing);
         }
-        for index in self.changed_records.drain(..) {
+        for index in self.changed_records.drain(..record_count) {
             self.records.known[index].mark_stored(Record::alarm);
         }
         Ok(&mut *self.transaction)

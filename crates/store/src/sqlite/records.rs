@@ -13,14 +13,24 @@ fn columns(key: &Key) -> (u8, &str, &str) {
     (key.space as u8, &key.owner, &key.slot)
 }
 
+/// Their indexes. In this order, each page is met once.
+fn in_order<'a>(keys: impl Iterator<Item = &'a Key>) -> impl Iterator<Item = usize> {
+    let mut sorted: Vec<(&Key, usize)> = keys.zip(0..).collect();
+    sorted.sort_unstable();
+    sorted.into_iter().map(|(_, index)| index)
+}
+
 pub fn read(db: &Connection, keys: &[Key]) -> Result<Vec<Option<Record>>> {
     let mut select =
         db.prepare_cached("SELECT value FROM records WHERE space = ? AND owner = ? AND slot = ?")?;
-    let read_one = |key| {
-        let mut rows = select.query(columns(key))?;
-        rows.next()?.map(|row| Ok(postcard::from_bytes(blob(row, 0)?)?)).transpose()
-    };
-    keys.iter().map(read_one).collect()
+    let mut found = vec![None; keys.len()];
+    for index in in_order(keys.iter()) {
+        let mut rows = select.query(columns(&keys[index]))?;
+        if let Some(row) = rows.next()? {
+            found[index] = Some(postcard::from_bytes(blob(row, 0)?)?);
+        }
+    }
+    Ok(found)
 }
 
 pub fn scan(db: &Connection, scan: &RecordScan) -> Result<Vec<(Key, Record)>> {
@@ -67,15 +77,24 @@ pub fn alarms(db: &Connection, until: Time, limit: usize) -> Result<Vec<Key>> {
 }
 
 pub fn write(db: &Connection, changes: &[RecordChange]) -> Result<()> {
-    for &RecordChange { key, record, alarm_before } in changes {
+    if changes.is_empty() {
+        return Ok(());
+    }
+    let mut upsert = db.prepare_cached(
+        "INSERT INTO records VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value",
+    )?;
+    let mut delete =
+        db.prepare_cached("DELETE FROM records WHERE space = ? AND owner = ? AND slot = ?")?;
+    let mut value = Vec::new();
+    for index in in_order(changes.iter().map(|change| change.key)) {
+        let RecordChange { key, record, alarm_before } = changes[index];
         let (space, owner, slot) = columns(key);
+        value.clear();
         match record {
-            Some(record) => db
-                .prepare_cached("INSERT INTO records VALUES (?, ?, ?, ?) ON CONFLICT DO UPDATE SET value = excluded.value")?
-                .execute((space, owner, slot, postcard::to_stdvec(record)?))?,
-            None => db
-                .prepare_cached("DELETE FROM records WHERE space = ? AND owner = ? AND slot = ?")?
-                .execute((space, owner, slot))?,
+            Some(record) => {
+                upsert.execute((space, owner, slot, &*postcard::to_io(record, &mut value)?))?
+            }
+            None => delete.execute((space, owner, slot))?,
         };
         let alarm = record.and_then(Record::alarm);
         if alarm != alarm_before {
