@@ -61,7 +61,7 @@ impl Delivery {
             return Ruling::Skip(format!("{who} has {taken} it in the inbox"));
         }
         if policy.is_mail && self.mailbox().is_none() {
-            return Ruling::Skip(format!("the profile of {who} has no email"));
+            return Ruling::Skip(format!("{who:?} has no profile with an email"));
         }
         if head.is_required {
             return Ruling::Go;

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use utoipa::{IntoParams, ToSchema};
 
 use crate::Name;
-use crate::address::{Address, check_destination};
+use crate::address::{Address, Route, check_destination};
 use crate::delivery::{Delivery, Status};
 use crate::index::{Entry, List};
 use crate::invalid::{Invalid, check_count, check_range};
@@ -30,6 +30,8 @@ pub struct LogQuery {
     pub destination: Option<String>,
     /// A whole address, such as `inbox:alice`.
     pub to: Option<Address>,
+    /// Those to this recipient's inbox, and those whose address names them.
+    pub recipient: Option<String>,
     /// Accepted at or after this time.
     pub since: Option<Time>,
     /// Accepted before this time.
@@ -51,7 +53,7 @@ pub struct Selection {
     /// Such as `inbox` or `queue:chat`.
     pub destination: Option<String>,
     pub to: Option<Address>,
-    /// Only those whose address names this recipient.
+    /// Only those to this recipient's inbox, and those whose address names them.
     pub recipient: Option<String>,
     pub message_ids: Option<Vec<String>>,
     /// Only those whose last error has this cause, as `GET /v1/causes` lists it.
@@ -98,7 +100,16 @@ impl LogQuery {
         let Self { status, since, until, .. } = *self;
         let statuses = status.map_or(Status::ALL.to_vec(), |status| vec![status]);
         let (destination, to) = (self.destination.as_deref().map(Name::from), self.to.clone());
-        Filter { statuses, destination, to, since, until, cause: None, recipient: None }.checked()
+        Filter {
+            statuses,
+            destination,
+            to,
+            since,
+            until,
+            cause: None,
+            recipient: self.recipient.clone(),
+        }
+        .checked()
     }
 }
 
@@ -138,6 +149,7 @@ impl Filter {
     fn checked(self) -> Result<Self, Invalid> {
         self.destination.iter().try_for_each(|name| check_destination("destination", name))?;
         self.to.iter().try_for_each(|address| address.check("to"))?;
+        self.recipient.iter().try_for_each(|name| Address::inbox(name).check("recipient"))?;
         Ok(self)
     }
 
@@ -147,13 +159,20 @@ impl Filter {
         named.into_iter().chain(self.to.as_ref().map(|to| ("to", to.destination())))
     }
 
+    pub fn recipient(&self) -> Option<&str> {
+        self.recipient.as_deref()
+    }
+
     pub fn matches(&self, delivery: &Delivery) -> bool {
         self.statuses.contains(&delivery.status())
             && self.covers(delivery.to.destination())
             && self.to.as_ref().is_none_or(|to| to.identity() == delivery.to.identity())
             && self.since.is_none_or(|since| delivery.created_at >= since)
             && self.until.is_none_or(|until| delivery.created_at < until)
-            && self.recipient.as_deref().is_none_or(|wanted| delivery.recipient() == Some(wanted))
+            && self.recipient.as_deref().is_none_or(|wanted| {
+                delivery.recipient() == Some(wanted)
+                    || delivery.to.route() == Route::Inbox { recipient: wanted }
+            })
             && self.cause.as_ref().is_none_or(|cause| *cause == delivery.cause())
     }
 

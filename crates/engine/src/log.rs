@@ -1,15 +1,17 @@
 //! The send log: one message's story, and the list of deliveries.
 
+use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+use tidings_core::address::INBOX;
 use tidings_core::claim::check_wait;
 use tidings_core::delivery::{Delivery, Event, Status};
 use tidings_core::feed::Reach;
-use tidings_core::index::Order;
+use tidings_core::index::{Entry, List, Merged, Order, Scan, merge};
 use tidings_core::job::SLICE;
 use tidings_core::log::{Filter, LogQuery, Paging};
 use tidings_core::number::Number;
-use tidings_core::record::{Kept, RecordScan};
+use tidings_core::record::{Addressed, Kept, Key, RecordScan};
 use tidings_core::stored::StoredMessage;
 use tidings_core::time::Span;
 use tidings_store::Snapshot;
@@ -120,7 +122,10 @@ impl Search {
             let (lists, range) =
                 (self.filter.lists_by_number(&tallies), self.filter.range(&tallies, from));
             let limit = if slice == 0 { self.wanted } else { SLICE };
-            let merged = Union { lists, range, order: Order::Descending, limit }.read(snapshot)?;
+            let merged = match self.filter.recipient() {
+                Some(recipient) => newest_for(snapshot, recipient, range, limit)?,
+                None => Union { lists, range, order: Order::Descending, limit }.read(snapshot)?,
+            };
             self.from = merged
                 .entries
                 .last()
@@ -138,6 +143,32 @@ impl Search {
         }
         Ok(self)
     }
+}
+
+/// What goes to the recipient's inbox, together with what names them.
+fn newest_for(
+    snapshot: &mut dyn Snapshot,
+    recipient: &str,
+    range: RangeInclusive<Entry>,
+    limit: usize,
+) -> Result<Merged> {
+    let ([first, last], order) = (
+        [range.start(), range.end()].map(|end| Key::addressed(recipient, end.number)),
+        Order::Descending,
+    );
+    let named = snapshot.scan_records(&[RecordScan::between(first, last, order, limit)])?.concat();
+    let named = named
+        .iter()
+        .filter_map(|(_, record)| Addressed::of(record))
+        .map(|one| Entry::by_number(one.0));
+    let mut lists = snapshot.scan(&[Scan {
+        list: List::To { destination: INBOX, place: recipient },
+        range,
+        order,
+        limit,
+    }])?;
+    lists.push(named.collect());
+    Ok(merge(lists, order, limit, limit))
 }
 
 fn recall(commit: &mut Commit, id: &Arc<str>) -> Result<()> {

@@ -6,7 +6,7 @@ use tidings_core::index::Order;
 use tidings_core::invalid::check_range;
 use tidings_core::limits::PAGE_MAX;
 use tidings_core::mailbox::{Subscription, Suppression, Unsubscribed, canonical};
-use tidings_core::preferences::{Mute, Preferences};
+use tidings_core::preferences::{Mute, Preferences, QuietHours};
 use tidings_core::profile::Profile;
 use tidings_core::record::{Kept, Key, RecordScan};
 
@@ -52,6 +52,32 @@ impl Engine {
             }
             commit.set.edit_record::<Profile>(&key)?.preferences = preferences.clone();
             Ok(preferences.clone())
+        })
+        .await
+    }
+
+    /// Replaces the preferences for a caller who says nothing of mutes, and so cannot have meant to
+    /// undo an unsubscribe.
+    pub async fn set_only_quiet_hours(
+        &self,
+        recipient: &str,
+        quiet_hours: Option<QuietHours>,
+    ) -> Result<Preferences> {
+        let (key, preferences) =
+            (Key::profile(&checked(recipient)?), Preferences { muted: Vec::new(), quiet_hours });
+        preferences.check()?;
+        self.change(1, move |commit| {
+            let Profile { preferences: Preferences { mut muted, .. }, email, .. } =
+                commit.set.record_or_default(&key)?;
+            let Unsubscribed(left) = commit
+                .set
+                .record_or_default(&Key::unsubscribed(&canonical(&email.unwrap_or_default())))?;
+            muted.retain(|mute| {
+                mute.category.as_deref().is_some_and(|category| left.contains(category))
+            });
+            let preferences = Preferences { muted, ..preferences.clone() };
+            commit.set.edit_record::<Profile>(&key)?.preferences = preferences.clone();
+            Ok(preferences)
         })
         .await
     }

@@ -64,7 +64,7 @@ impl Search {
             since: time("since", &self.since)?,
             until: time("until", &self.until)?,
             cursor: self.cursor.clone(),
-            limit: None,
+            ..LogQuery::default()
         };
         let Some(id) = given(&self.id) else { return engine.deliveries(query).await };
         let (filter, log) = (query.filter()?, engine.message(id, None).await?);

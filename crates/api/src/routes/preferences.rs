@@ -1,10 +1,13 @@
 use axum::Json;
+use axum::extract::Request;
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use tidings_wire::{Choices, Preferences};
 use utoipa_axum::routes;
 
 use super::Routes;
 use crate::App;
-use crate::extract::{Body, NoQuery, Path};
+use crate::extract::{self, NoQuery, Path};
 use crate::problem::Result;
 
 pub fn routes() -> Routes {
@@ -23,15 +26,28 @@ async fn get_preferences(
 }
 
 /// Replace a recipient's preferences
+///
+/// Without `muted`, the mutes that an unsubscribe link made stay.
 #[utoipa::path(put, path = "/v1/inboxes/{recipient}/preferences", tag = "Preferences",
     params(("recipient" = String, Path)), request_body = Preferences,
     responses((status = 200, body = Preferences)))]
 async fn put_preferences(
     app: App,
     Path(recipient): Path<String>,
-    Body(preferences, _room): Body<Preferences>,
+    request: Request,
 ) -> Result<Json<Preferences>> {
-    Ok(Json(app.engine.set_preferences(&recipient, preferences).await?))
+    #[derive(Deserialize)]
+    struct Given {
+        muted: Option<IgnoredAny>,
+    }
+
+    let (bytes, _room) = extract::bytes(request).await?;
+    let (preferences, Given { muted }): (Preferences, _) =
+        (extract::json(&bytes)?, extract::json(&bytes)?);
+    Ok(Json(match muted {
+        Some(_) => app.engine.set_preferences(&recipient, preferences).await?,
+        None => app.engine.set_only_quiet_hours(&recipient, preferences.quiet_hours).await?,
+    }))
 }
 
 /// What a panel of preferences should offer

@@ -38,6 +38,8 @@ impl<'a> Draft<'a> {
         if title.or(text).or(html).is_none() {
             return Err(Invalid::new("text", "missing; a mail needs `title`, `text` or `html`"));
         }
+        // Otherwise a title and a link, which make a good inbox item, would make an empty mail.
+        let text = text.or(given(&message.url).filter(|_| html.is_none()));
         check_count("cc", message.cc.len(), ADDRESSES_MAX)?;
         let cc = message.cc.iter().map(|text| mailbox::parse("cc", text));
         let reply_to = given(&message.reply_to).map(|text| mailbox::parse("reply_to", text));

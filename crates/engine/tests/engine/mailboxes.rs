@@ -78,6 +78,22 @@ async fn unsubscribing_shows_as_a_mute_and_lifting_that_undoes_it() {
 }
 
 #[tokio::test]
+async fn setting_only_quiet_hours_keeps_an_unsubscribe_and_the_log_tells_by_recipient() {
+    let (tidings, mut far) = with_mail(json!({}), |_| {}).await;
+    let fields = json!({"to": to_ana(), "category": "ads"});
+    tidings.send("first", fields.clone()).await;
+    tidings.engine.follow_link(token(&far.take(ok()).await), false).await.unwrap();
+    let preferences = tidings.engine.set_only_quiet_hours("ana", None).await.unwrap();
+    assert!(preferences.mutes(Some("ads"), "mail"));
+    tidings.send("again", fields).await;
+    assert_skipped(&tidings, "again", "muted").await;
+
+    tidings.send("item", json!({"to": ["inbox:ana", "inbox:bo"]})).await;
+    assert_eq!(tidings.log(json!({"recipient": "ana"})).await.len(), 3);
+    assert_eq!(tidings.log(json!({"recipient": "ana", "status": "skipped"})).await.len(), 1);
+}
+
+#[tokio::test]
 async fn only_a_template_can_place_the_link() {
     let templates = load(&[("note/text.txt", "{{ said }}|{{ unsubscribe_url }}")]).unwrap();
     let (tidings, mut far) = with_mail(json!({}), |options| options.templates = templates).await;

@@ -143,7 +143,7 @@ async fn each_recipient_gets_a_mail_and_one_with_no_email_is_skipped() {
     let to = json!([{"address": "mail", "recipient": "bo"}, to_ana()]);
     tidings.send("a", json!({"to": to, "required": true})).await;
     assert!(!far.take(ok()).await.is_copy);
-    assert_skipped(&tidings, "a", "bo has no email").await;
+    assert_skipped(&tidings, "a", "has no profile with an email").await;
 }
 
 #[tokio::test]

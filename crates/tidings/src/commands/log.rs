@@ -15,6 +15,9 @@ pub struct Log {
     /// Only pending, delivered, dead, expired, cancelled or skipped ones
     #[arg(long, value_parser = filter::variant::<Status>)]
     status: Option<Status>,
+    /// Only those to this recipient's inbox, and those whose address names them
+    #[arg(long, value_name = "NAME")]
+    recipient: Option<String>,
     #[command(flatten)]
     filter: Filter,
     #[command(flatten)]
@@ -36,8 +39,14 @@ pub struct Paging {
 
 impl Run for Log {
     async fn run(self, session: &Session) -> Result<()> {
-        let Self { status, filter: Filter { destination, to, since, until }, mut paging } = self;
-        let mut query = LogQuery { status, destination, to, since, until, ..LogQuery::default() };
+        let Self {
+            status,
+            recipient,
+            filter: Filter { destination, to, since, until },
+            mut paging,
+        } = self;
+        let mut query =
+            LogQuery { status, destination, to, recipient, since, until, ..LogQuery::default() };
         let mut listing = Listing::new(session.json, "items");
         loop {
             (query.limit, query.cursor) = paging.page();
