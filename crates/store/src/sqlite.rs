@@ -7,9 +7,9 @@
 mod blocks;
 mod checkpoints;
 mod connection;
+mod encoding;
 mod ids;
 mod lists;
-mod recent;
 mod records;
 mod space;
 
@@ -31,7 +31,6 @@ use tidings_core::time::Time;
 use self::blocks::{DELIVERIES, MESSAGES};
 use self::checkpoints::Checkpoints;
 use self::ids::{IdIndex, IdReader, IdWriter};
-use self::recent::Recent;
 use self::space::Ballast;
 use crate::{Changes, Result, Snapshot, Store, StoreError, Transaction};
 
@@ -51,7 +50,6 @@ pub struct SqliteStore {
 struct Writer {
     /// Declared first, so that the writer's connection is the last to close, and tidies up.
     checkpoints: Checkpoints,
-    recent: Recent,
     db: Connection,
     ids: IdWriter,
     last_number: Number,
@@ -77,7 +75,7 @@ impl SqliteStore {
         let (ids, id_writer) = IdIndex::open(&db, id_seed as u64)?;
         let writer = Writer {
             checkpoints: Checkpoints::start(&file)?,
-            recent: Recent::default(),
+
             db,
             ids: id_writer,
             last_number: Number(last_number as u64),
@@ -156,10 +154,6 @@ trait Open {
 
     /// Pairs of a position in `ids` and a message that may have that id.
     fn candidates(&self, ids: &[&str]) -> Result<Vec<(usize, Number)>>;
-
-    fn recent(&self) -> Option<&Recent> {
-        None
-    }
 }
 
 impl<T: Open> Snapshot for T {
@@ -183,8 +177,7 @@ impl<T: Open> Snapshot for T {
     }
 
     fn messages(&mut self, numbers: &[Number]) -> Result<Vec<Option<StoredMessage>>> {
-        let recent = self.recent().and_then(|recent| recent.all(numbers));
-        recent.map_or_else(|| MESSAGES.read(self.db(), numbers), Ok)
+        MESSAGES.read(self.db(), numbers)
     }
 
     fn deliveries(&mut self, numbers: &[Number]) -> Result<Vec<Option<Delivery>>> {
@@ -242,7 +235,6 @@ struct Writing<'a> {
     ids: &'a IdIndex,
     number_at_start: Number,
     has_room: bool,
-    /// And not committed.
     has_written: bool,
     has_removed: bool,
     has_erased: bool,
@@ -255,10 +247,6 @@ impl Open for Writing<'_> {
 
     fn candidates(&self, ids: &[&str]) -> Result<Vec<(usize, Number)>> {
         self.writer.ids.candidates(self.db(), self.ids, ids)
-    }
-
-    fn recent(&self) -> Option<&Recent> {
-        Some(&self.writer.recent)
     }
 }
 
@@ -275,8 +263,7 @@ impl Transaction for Writing<'_> {
 
     fn write(&mut self, changes: &Changes) -> Result<()> {
         self.has_written = true;
-        let Writer { db, ids, recent, .. } = &mut *self.writer;
-        recent.follow(changes);
+        let Writer { db, ids, .. } = &mut *self.writer;
         for message in &changes.new_messages {
             ids.add(self.ids, &message.head.id, message.head.number);
         }
@@ -313,7 +300,7 @@ impl Transaction for Writing<'_> {
         let has_shrunk = (self.has_removed || is_idle) && space::give_back(db, !is_idle)?;
         execute(db, "COMMIT")?;
         ids.publish(self.ids, written);
-        if std::mem::take(&mut self.has_written) {
+        if self.has_written {
             checkpoints.keep_up(db);
         }
         if has_shrunk && is_idle {
@@ -327,9 +314,6 @@ impl Transaction for Writing<'_> {
 impl Drop for Writing<'_> {
     fn drop(&mut self) {
         self.writer.ids.forget_uncommitted();
-        if self.has_written {
-            self.writer.recent = Recent::default();
-        }
         // A full disk or an I/O error may or may not have rolled back already. If this fails too,
         // the next BEGIN reports it.
         if !self.writer.db.is_autocommit() {

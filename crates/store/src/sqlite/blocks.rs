@@ -10,10 +10,13 @@ use serde_bytes::Bytes;
 use tidings_core::number::Number;
 
 use super::blob;
+use super::encoding::append;
 use crate::Result;
 
 /// A read in order stops past this, so that long bodies do not hold up a commit.
 const READ_BYTES_MAX: usize = 4 << 20;
+
+const RESERVED_BYTES_MAX: usize = 4 << 20;
 
 pub struct Blocks {
     select: &'static str,
@@ -108,7 +111,11 @@ impl Blocks {
         let mut spans = Vec::with_capacity(values.size_hint().0);
         for (number, value) in values {
             let start = buffer.len();
-            postcard::to_io(&value, &mut buffer)?;
+            append(&value, &mut buffer)?;
+            if start == 0 {
+                // Neighbours are alike, and a buffer that grows is copied.
+                buffer.reserve((buffer.len() * spans.capacity()).min(RESERVED_BYTES_MAX));
+            }
             spans.push((number, start..buffer.len()));
         }
         let mut encoded: Values =
@@ -197,7 +204,7 @@ fn pack_blocks(mut rest: &[(Number, &[u8])], block_bytes: usize) -> Result<Vec<(
 fn pack(last: Number, values: &[(Number, &[u8])]) -> Result<Vec<u8>> {
     let mut block = Vec::with_capacity(values.iter().map(|(_, value)| value.len() + 8).sum());
     for (number, value) in values {
-        postcard::to_io(&(last.0 - number.0, Bytes::new(value)), &mut block)?;
+        append(&(last.0 - number.0, Bytes::new(value)), &mut block)?;
     }
     Ok(block)
 }

@@ -9,6 +9,7 @@ use tidings_core::index::{Entry, LIST_KINDS, List, Order, Scan};
 use tidings_core::number::Number;
 
 use super::blob;
+use super::encoding::append;
 use crate::{Changes, Result};
 
 /// Few enough that a row stays inside its page, and that changing one entry stays cheap.
@@ -63,8 +64,11 @@ pub fn write(db: &Connection, changes: &Changes) -> Result<()> {
     let removed =
         changes.removed_deliveries.iter().map(|&(delivery, before)| (delivery, Some(before), None));
     for (delivery, before, after) in changed.chain(removed) {
-        let before = before.map(|standing| delivery.entries(standing)).unwrap_or_default();
-        let after = after.map(|standing| delivery.entries(standing)).unwrap_or_default();
+        let entries = |standing| match standing {
+            Some(standing) => delivery.entries(standing),
+            None => [None; LIST_KINDS],
+        };
+        let (before, after) = (entries(before), entries(after));
         for kind in (0..LIST_KINDS).filter(|&kind| before[kind] != after[kind]) {
             for (placed, is_in) in [(&before[kind], false), (&after[kind], true)] {
                 let Some((list, entry)) = placed else { continue };
@@ -120,7 +124,9 @@ fn write_row(db: &Connection, list: &[u8], row_bound: [u8; 24], entries: &[Entry
             .execute((list, row_bound))?;
         return Ok(());
     }
-    let mut upsert = db.prepare_cached("INSERT OR REPLACE INTO lists VALUES (?, ?, ?)")?;
+    let mut upsert = db.prepare_cached(
+        "INSERT INTO lists VALUES (?, ?, ?) ON CONFLICT DO UPDATE SET entries = excluded.entries",
+    )?;
     let row_count = entries.len().div_ceil(ROW_ENTRIES_MAX);
     let mut rows = entries.chunks(entries.len().div_ceil(row_count)).peekable();
     while let Some(row) = rows.next() {
@@ -150,10 +156,8 @@ fn pack(entries: &[Entry]) -> Result<Vec<u8>> {
             entry.number.0.wrapping_sub(before.number.0) as i64,
         )
     });
-    Ok(postcard::to_extend(
-        &differences.collect::<Vec<_>>(),
-        Vec::with_capacity(entries.len() * 4 + 32),
-    )?)
+    let mut packed = Vec::with_capacity(entries.len() * 4 + 32);
+    append(&differences.collect::<Vec<_>>(), &mut packed).map(|()| packed)
 }
 
 fn unpack(packed: &[u8]) -> Result<Vec<Entry>> {
