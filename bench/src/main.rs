@@ -1,5 +1,5 @@
 //! Load generators for the servers that Tidings is compared with. `scripts/bench` and
-//! `scripts/bench-cluster` run them.
+//! `scripts/bench cluster` run them.
 
 mod grpc;
 mod jetstream;

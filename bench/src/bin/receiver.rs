@@ -1,4 +1,4 @@
-//! The least that a webhook's receiver can do. `scripts/bench-connectors` runs it.
+//! The least that a webhook's receiver can do. `scripts/bench connectors` runs it.
 
 use std::net::Ipv4Addr;
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -1,4 +1,4 @@
-//! Times a broadcast to many open inbox streams. `scripts/bench-inbox` runs it.
+//! Times a broadcast to many open inbox streams. `scripts/bench inbox` runs it.
 //!
 //! It reads plain sockets, since an HTTP client would take CPU from the server that it measures.
 

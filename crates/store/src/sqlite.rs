@@ -5,7 +5,6 @@
 //! behind the commits that accept them.
 
 mod blocks;
-mod checkpoints;
 mod connection;
 mod encoding;
 mod ids;
@@ -29,7 +28,6 @@ use tidings_core::stored::{Head, StoredMessage};
 use tidings_core::time::Time;
 
 use self::blocks::{DELIVERIES, MESSAGES};
-use self::checkpoints::Checkpoints;
 use self::ids::{IdIndex, IdReader, IdWriter};
 use self::space::Ballast;
 use crate::{Changes, Result, Snapshot, Store, StoreError, Transaction};
@@ -48,8 +46,6 @@ pub struct SqliteStore {
 }
 
 struct Writer {
-    /// Declared first, so that the writer's connection is the last to close, and tidies up.
-    checkpoints: Checkpoints,
     db: Connection,
     ids: IdWriter,
     last_number: Number,
@@ -74,8 +70,6 @@ impl SqliteStore {
             })?;
         let (ids, id_writer) = IdIndex::open(&db, id_seed as u64)?;
         let writer = Writer {
-            checkpoints: Checkpoints::start(&file)?,
-
             db,
             ids: id_writer,
             last_number: Number(last_number as u64),
@@ -287,7 +281,7 @@ impl Transaction for Writing<'_> {
     }
 
     fn commit(mut self: Box<Self>) -> Result<()> {
-        let Writer { db, ids, last_number, written_at, checkpoints, .. } = &mut *self.writer;
+        let Writer { db, ids, last_number, written_at, .. } = &mut *self.writer;
         if *last_number != self.number_at_start {
             db.prepare_cached("UPDATE meta SET last_number = ?")?
                 .execute([last_number.0 as i64])?;
@@ -300,9 +294,6 @@ impl Transaction for Writing<'_> {
         let has_shrunk = (self.has_removed || is_idle) && space::give_back(db, !is_idle)?;
         execute(db, "COMMIT")?;
         ids.publish(self.ids, written);
-        if self.has_written {
-            checkpoints.keep_up(db);
-        }
         if has_shrunk && is_idle {
             // The file shrinks only at a checkpoint. If a reader is in the way, a later one does it.
             let _ = connection::truncate_log(db, Duration::ZERO);

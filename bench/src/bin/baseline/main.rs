@@ -1,4 +1,4 @@
-//! Bare clients that store nothing, to compare the connectors with. `scripts/bench-connectors` runs them.
+//! Bare clients that store nothing, to compare the connectors with. `scripts/bench connectors` runs them.
 
 mod outbox;
 mod rabbitmq;

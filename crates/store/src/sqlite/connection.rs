@@ -51,12 +51,6 @@ pub fn truncate_log(db: &Connection, wait: Duration) -> Result<()> {
     Ok(db.busy_timeout(READER_WAIT).and(truncated)?)
 }
 
-pub fn open_checkpointer(file: &Path) -> Result<Connection> {
-    let db = open(file, OpenFlags::default())?;
-    db.execute_batch("PRAGMA synchronous = FULL; PRAGMA fullfsync = ON; SELECT 1 FROM meta")?;
-    Ok(db)
-}
-
 pub fn open_reader(file: &Path) -> Result<Connection> {
     let db = open(file, OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
     db.execute_batch("PRAGMA cache_size = -4096")?;

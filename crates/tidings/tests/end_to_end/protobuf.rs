@@ -319,6 +319,7 @@ async fn the_bytes_go_from_one_broker_queue_to_another_unchanged() {
     peer.publish(&from, None, &[0xff]).await;
     peer.publish(&from, None, &video("STORAGE", 2)).await;
     assert_eq!(peer.take(&to, 1).await[0].data, video("STORAGE", 0));
+    crate::rabbitmq_in::kept(&server, "").await;
     assert_eq!(server.logged("destination=source:in").await.len(), 1);
 }
 

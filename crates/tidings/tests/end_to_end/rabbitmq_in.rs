@@ -76,7 +76,7 @@ async fn a_body_that_cannot_be_read_ends_dead_while_the_rest_go_on() {
 }
 
 /// The id under which the source kept what it could not read.
-async fn kept(server: &Server, origin: &str) -> String {
+pub async fn kept(server: &Server, origin: &str) -> String {
     for _ in 0..1_500 {
         let ids = server.logged("destination=source:in").await;
         if let Some(id) = ids.into_iter().find(|id| id.contains(origin)) {
