@@ -614,7 +614,7 @@ export interface components {
             /** @description Count them, and change nothing. */
             dry_run?: boolean | null;
             message_ids?: string[] | null;
-            /** @description Only those whose address names this recipient. */
+            /** @description Only those to this recipient's inbox, and those whose address names them. */
             recipient?: string | null;
             since?: components["schemas"]["Time"] | null;
             status?: components["schemas"]["Status"] | null;

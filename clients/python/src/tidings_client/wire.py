@@ -978,7 +978,7 @@ class Selection(TypedDict):
     message_ids: NotRequired[list[str] | None]
     recipient: NotRequired[str | None]
     """
-    Only those whose address names this recipient.
+    Only those to this recipient's inbox, and those whose address names them.
     """
     since: NotRequired[Time | None]
     status: NotRequired[Status | None]

@@ -62,9 +62,12 @@ async fn mail_follows_only_what_was_not_noticed_in_the_inbox() {
     for id in ["missed", "glanced"] {
         assert!(waited_ms(&server.last_ends_as(id, "delivered").await) >= 2_000);
     }
-    for (id, reason) in
-        [("read", "read"), ("deleted", "read"), ("seen", "seen"), ("stranger", "no email")]
-    {
+    for (id, reason) in [
+        ("read", "read"),
+        ("deleted", "read"),
+        ("seen", "seen"),
+        ("stranger", "no profile with an email"),
+    ] {
         server.assert_skipped(id, reason).await;
     }
     assert_eq!(subjects(&mails_to(&mailbox).await), ["glanced", "missed"]);

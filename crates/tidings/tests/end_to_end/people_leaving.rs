@@ -105,7 +105,7 @@ async fn the_longest_link_fits_smtps_lines_and_shows_as_a_mute_that_can_be_lifte
         json!([{"category": category, "destination": "mail"}])
     );
     send_to_end(&server, mail("2"), "skipped").await;
-    server.prefer(&recipient, json!({})).await;
+    server.prefer(&recipient, json!({"muted": []})).await;
     send_to_end(&server, mail("3"), "delivered").await;
     assert_eq!(subjects(&mails_to(&mailbox).await), ["1", "3"]);
 }
