@@ -123,17 +123,14 @@ impl Reader {
                 fetched.map(|(uuid, text)| Fetched { origin: Some(uuid), bytes: text.into() }),
             );
             // A store that cannot write must not keep a transaction open for hours in the application's database.
-            let storing = timeout(self.store_timeout, intake.store(&fetched));
-            // Meanwhile, since it takes effect only with the commit. A policy or a trigger can turn
-            // a DELETE into nothing, with no error.
-            let deleting = format!("{}; {}", self.delete(&ids), self.read(&ids[..1]));
-            let (left, stored) = tokio::join!(session.run(&deleting), storing);
-            if !left?.is_empty() {
-                let problem = "rows stay in the table though they are deleted; check its policies and triggers";
-                return Err(Error::Other(problem.to_owned()));
-            }
-            if let Ok(Ok(())) = stored {
-                session.run("COMMIT").await?;
+            if let Ok(Ok(())) = timeout(self.store_timeout, intake.store(&fetched)).await {
+                // A policy or a trigger can turn a DELETE into nothing, with no error.
+                let ending = format!("{}; {}; COMMIT", self.delete(&ids), self.read(&ids[..1]));
+                if !session.run(&ending).await?.is_empty() {
+                    let problem = "rows stay in the table though they are deleted; check its \
+                                   policies and triggers";
+                    return Err(Error::Other(problem.to_owned()));
+                }
                 return Ok(fetched.len());
             }
         }
