@@ -15,9 +15,7 @@ impl Engine {
         if let Some(key) = self.shared.link_key.get() {
             return Ok(key);
         }
-        let mut random = vec![0; 32];
-        aws_lc_rs::rand::fill(&mut random).map_err(|_| Error::Fault)?;
-        let secret = self.secret("links", random).await?;
+        let secret = self.random_secret("links").await?;
         Ok(self.shared.link_key.get_or_init(|| hmac::Key::new(hmac::HMAC_SHA256, &secret)))
     }
 

@@ -8,7 +8,7 @@ use tidings_core::profile::{Profile, ProfilePatch};
 use tidings_core::record::{Key, Secret};
 
 use crate::visit::checked;
-use crate::{Engine, Result, reading};
+use crate::{Engine, Error, Result, reading};
 
 impl Engine {
     /// Collects nothing, so that `joined_at` can be set before the first visit.
@@ -63,6 +63,13 @@ impl Engine {
         let recipient = checked(recipient)?;
         let job = self.change(SLICE, move |commit| Ok(commit.start_erasure(&recipient)?)).await?;
         self.follow(job, WAIT_MAX.into()).await
+    }
+
+    /// As [`Engine::secret`], and made by chance if the store has none.
+    pub async fn random_secret(&self, name: &str) -> Result<Vec<u8>> {
+        let mut random = vec![0; 32];
+        aws_lc_rs::rand::fill(&mut random).map_err(|_| Error::Fault)?;
+        self.secret(name, random).await
     }
 
     /// The secret that the store keeps under this name. The first caller's `proposed` becomes it.

@@ -52,7 +52,7 @@ impl Signer {
         if let Some(secret) = self.0.get() {
             return Ok(secret);
         }
-        let bytes = engine.secret("console", random::<32>()?.to_vec()).await?;
+        let bytes = engine.random_secret("console").await?;
         Ok(self.0.get_or_init(|| Secret(hmac::Key::new(hmac::HMAC_SHA256, &bytes))))
     }
 }
@@ -90,13 +90,9 @@ pub fn is_same(one: &str, other: &str) -> bool {
 }
 
 pub fn random_text() -> Result<String, Error> {
-    Ok(URL_SAFE_NO_PAD.encode(random::<12>()?))
-}
-
-fn random<const BYTES: usize>() -> Result<[u8; BYTES], Error> {
-    let mut bytes = [0; BYTES];
+    let mut bytes = [0; 12];
     aws_lc_rs::rand::fill(&mut bytes).map_err(|_| Error::Fault)?;
-    Ok(bytes)
+    Ok(URL_SAFE_NO_PAD.encode(bytes))
 }
 
 #[cfg(test)]

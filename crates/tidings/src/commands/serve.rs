@@ -84,7 +84,7 @@ async fn serve(config: Config, starts_paused: bool) -> Result<()> {
     let admin_key = admin_key::find_or_make(&config.store, &engine).await?;
     let tokens = Tokens::new(&match given_secret {
         Some(secret) => secret,
-        None => stored_token_secret(&engine).await?,
+        None => engine.random_secret("tokens").await?,
     })?;
     let (system_sender, limits) = (config.system_sender(), tidings_api::Limits::default());
     let settings = Settings { admin_key, tokens, system_sender, limits };
@@ -122,12 +122,6 @@ fn given_token_secret() -> Result<Option<Vec<u8>>> {
         "TIDINGS_TOKEN_SECRET is shorter than {TOKEN_SECRET_BYTES} bytes, so anyone with a token could guess it; make one with `openssl rand -hex 32`"
     );
     Ok(secret.map(|secret| secret.into_encoded_bytes()))
-}
-
-async fn stored_token_secret(engine: &Engine) -> Result<Vec<u8>> {
-    let mut random = [0; TOKEN_SECRET_BYTES];
-    getrandom::fill(&mut random)?;
-    Ok(engine.secret("tokens", random.to_vec()).await?)
 }
 
 /// Each open stream is a socket, and many systems start a program with room for only 1,024.
